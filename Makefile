@@ -26,4 +26,4 @@ install-check: .venv/installed
 
 benchmark: .venv/installed
 	$(BIN)/python -m pip install --quiet --constraint requirements.txt --editable '.[benchmark]'
-	$(BIN)/python -m benchmarks.inference
+	$(BIN)/python -m benchmarks.inference --authors models

@@ -1,51 +1,171 @@
-"""Whole processes: the time and peak memory of the commands, from a thumbnail to hundreds of megapixels."""
+"""Whole processes: the time and peak memory of the commands and scripts, and the Python functions beside them."""
 
 import argparse
+import os
+import shutil
 import tempfile
-from collections.abc import Iterator
-from concurrent.futures import ProcessPoolExecutor
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
-from benchmarks.timing import ROOT, noisy_photo, print_table, run_process
-from ffdenoise.images import write_image
+import numpy as np
 
-DENOISE = ["-m", "ffdenoise", "denoise", "--overwrite"]
+import ffdenoise
+from benchmarks.timing import ROOT, noisy_photo, print_table, run_process
+from ffdenoise.images import read_image, to_unit, write_image
+from ffdenoise.inference.loading import load_backend
+from ffdenoise.inference.tiling import as_planes
+
+COMMAND = ["-m", "ffdenoise"]
+DENOISE = [*COMMAND, "denoise", "--overwrite"]
+INPUTS = {"160x120": "thumb.png", "1 megapixel": "1.png", "24 megapixels": "24.jpg", "500 small files": "many"}
+SIZES = {"thumb.png": (160, 120), "small.png": (500, 500), "1.png": (1230, 815), "6.png": (3000, 2000)}
+SIZES |= {"24.jpg": (6016, 4000)} | {f"many/{n}.png": (180 + n % 37, 130 + n % 23) for n in range(500)}
+Rows = Iterator[list[str]]
 
 
 def write_photo(path: Path, width: int, height: int) -> None:
     write_image(path, noisy_photo(height, width, 3))
 
 
-def rows(folder: Path, huge: bool) -> Iterator[list[str]]:
-    sizes = {"small.png": (500, 500), "6.png": (3000, 2000), "24.png": (6000, 4000), "24.jpg": (6000, 4000)}
-    sizes |= {f"many/{number}.png": (120 + number % 37, 90 + number % 23) for number in range(500)}
-    sizes |= {"240.png": (20000, 12000)} if huge else {}
-    # In another process, since a child starts with its parent's peak memory.
+def measure(words: list[object], folder: Path) -> tuple[float, float]:
+    """Seconds and megabytes: the median of three runs, or a single one if it is long."""
+    first = run_process(words, folder)
+    return first if first[0] > 2 else sorted([first, *(run_process(words, folder) for _ in range(2))])[1]
+
+
+def cell(words: list[object], folder: Path) -> str:
+    return "{:.2f} s, {:.0f} MB".format(*measure(words, folder))
+
+
+def against_the_script(folder: Path) -> Rows:
+    test = [ROOT / "test_ffdnet.py", "--input", "small.png"]
+    cases: list[tuple[str, list[object], str, str]] = [
+        ("`denoise`, 500x500", [*DENOISE, "small.png"], "small.png", "4x, 4x"),
+        ("`test_ffdnet.py`, 500x500, with its figure", list(test), "small.png", "2x"),
+        ("`denoise`, 6 megapixels", [*DENOISE, "6.png"], "6.png", "5x, 20x"),
+    ]
+    peers = {name: measure([ROOT / "benchmarks/plain_script.py", name], folder) for name in ("small.png", "6.png")}
+    for name, words, source, target in cases:
+        peer, ours = peers[source], measure(words, folder)
+        cells = ["{:.2f} s, {:.0f} MB".format(*each) for each in (peer, ours)]
+        yield [name, *cells, f"{peer[0] / ours[0]:.1f}x, {peer[1] / ours[1]:.1f}x", target]
+
+
+def network_seconds(folder: Path, models: list[str]) -> float:
+    """All cores on the bare networks, with the images already in memory and in the networks' form."""
+    images, seconds = [to_unit(read_image(path)) for path in (folder / "many").iterdir()], 0.0
+    for backend in (load_backend(model, channels=3, device="cpu") for model in models):
+        planes = [np.ascontiguousarray(as_planes(image, backend.signature.multiple)) for image in images]
+        sigma = np.full((1, 1, 1), 0.05, np.float32) if backend.signature.conditioned else None
+        with ThreadPoolExecutor(backend.workers) as pool:
+            started = time.perf_counter()
+            list(pool.map(partial(backend.predict, sigma=sigma), planes))
+            seconds += time.perf_counter() - started
+    return seconds
+
+
+def against_the_network(folder: Path) -> Rows:
+    for model in ("ffdnet", "fast"):
+        for flags, models in ((["--sigma", "25"], [model]), ([], [model, "bffdnet"])):
+            ratios = []
+            for _ in range(3):
+                whole = run_process([*DENOISE, "many", "--model", model, *flags], folder)[0]
+                ratios.append((whole / (bare := in_another_process(network_seconds, folder, models)), bare, whole))
+            ratio, bare, whole = sorted(ratios)[1]
+            yield [
+                f"`{model}`, sigma {'given' if flags else 'estimated'}",
+                f"{bare:.2f}",
+                f"{whole:.2f}",
+                f"{ratio - 1:.0%}",
+            ]
+
+
+def python_seconds(path: Path, function: str, options: dict[str, str]) -> float:
+    images = [read_image(file) for file in (sorted(path.iterdir()) if path.is_dir() else [path])]
+    run = partial(getattr(ffdenoise, function), **options)
+    run(images[0][:64, :64])
+    started = time.perf_counter()
+    for image in images:
+        run(image)
+    return time.perf_counter() - started
+
+
+def in_another_process(function: Callable[..., float], *arguments: object) -> float:
+    """A child starts with its parent's peak memory, so this process must stay small."""
     with ProcessPoolExecutor(1) as pool:
-        list(pool.map(write_photo, [folder / name for name in sizes], *zip(*sizes.values(), strict=True)))
-    cases: dict[str, list[object]] = {
-        "`denoise --help`": [*DENOISE, "--help"],
-        "`estimate`, 500x500": ["-m", "ffdenoise", "estimate", "small.png"],
-        "`denoise`, 500x500": [*DENOISE, "small.png"],
-        "`test_ffdnet.py`, 500x500, with its figure": [ROOT / "test_ffdnet.py", "--input", "small.png"],
-        "`denoise`, 500 files of about 140x100": [*DENOISE, "many"],
-        "`denoise`, 6 megapixels, PNG": [*DENOISE, "6.png"],
-        "`denoise`, 24 megapixels, PNG": [*DENOISE, "24.png"],
-        "`denoise --model real`, 24 megapixels, JPEG": [*DENOISE, "24.jpg", "--model", "real"],
-        **({"`denoise`, 240 megapixels, PNG": [*DENOISE, "240.png"]} if huge else {}),
-    }
-    for name, words in cases.items():
-        seconds, megabytes = run_process(words, folder)
-        if seconds < 2:
-            seconds, megabytes = sorted(run_process(words, folder) for _ in range(3))[1]
-        yield [name, f"{seconds:.2f}", f"{megabytes:.0f}"]
+        return pool.submit(function, *arguments).result()
+
+
+def every_model(folder: Path) -> Rows:
+    cases = {f"`{model}`": ("denoise", {"model": model}) for model in ("ffdnet", "fast", "real", "ridnet", "scunet")}
+    for name, (function, options) in (
+        cases | {"`lfdsr`, x2": ("upscale", {"model": "lfdsr"}), "`estimate`": ("estimate_noise", {})}
+    ).items():
+        words: list[object] = [
+            *COMMAND,
+            function.partition("_")[0],
+            *(f"--model={model}" for model in options.values()),
+        ]
+        words += ["--overwrite"] * (function != "estimate_noise")
+        yield [name, "Command", *(cell([*words, source], folder) for source in INPUTS.values())]
+        times = (in_another_process(python_seconds, folder / source, function, options) for source in INPUTS.values())
+        yield ["", "Python", *(f"{seconds:.3f} s" if seconds < 1 else f"{seconds:.2f} s" for seconds in times)]
+
+
+def other_commands(folder: Path) -> Rows:
+    for source in list(INPUTS.values())[:3]:
+        (folder / f"{source}.set").mkdir()
+        shutil.copy(folder / source, folder / f"{source}.set")
+    sets = [f"{source}.set" if source != "many" else source for source in INPUTS.values()]
+    prepare = [ROOT / "prepare_patches.py", "--overwrite", "--valset_dir", sets[0], "--trainset_dir"]
+    train = [ROOT / "train.py", "--preset", "fast-color", "--steps", 20, "--epochs", 1, "--log_dir"]
+    yield [
+        "`test_ffdnet.py`",
+        *(cell([ROOT / "test_ffdnet.py", "--input", s], folder) for s in [*INPUTS.values()][:3]),
+        "",
+    ]
+    yield ["`evaluate --sigma 25`", *(cell([*COMMAND, "evaluate", name, "--sigma", 25], folder) for name in sets)]
+    degraded = (run_process([*COMMAND, "degrade", name, "-o", f"{name}.pairs"], folder) for name in sets)
+    yield ["`degrade`", *("{:.2f} s, {:.0f} MB".format(*each) for each in degraded)]
+    yield ["`prepare_patches.py`", *(cell([*prepare, name, "--output_dir", f"{name}.db"], folder) for name in sets)]
+    trained = (run_process([*train, f"{name}.run", "--data_dir", f"{name}.db"], folder) for name in sets)
+    yield ["`train.py`, 20 steps", *("{:.2f} s, {:.0f} MB".format(*each) for each in trained)]
+
+
+def without_images(folder: Path) -> Rows:
+    for words in ("denoise --help", "models", "download", "export fast-color --overwrite"):
+        yield [f"`{words}`", cell([*COMMAND, *words.split()], folder)]
+
+
+def huge(folder: Path) -> Rows:
+    in_another_process(write_photo, folder / "240.png", 20000, 12000)  # type: ignore[arg-type]
+    yield ["`denoise`", cell([*DENOISE, "240.png"], folder)]
+
+
+TABLES: dict[str, tuple[list[str], Callable[[Path], Rows]]] = {
+    "script": (["Colour", "IPOL's way", "ffdenoise", "Gain: time, memory", "Target"], against_the_script),
+    "folder": (["500 small files", "Networks alone, s", "Command, s", "More by (15%)"], against_the_network),
+    "models": (["", "Through", *INPUTS], every_model),
+    "others": (["", *INPUTS], other_commands),
+    "bare": (["Command", "Whole process"], without_images),
+    "huge": (["Colour", "240 megapixels"], huge),
+}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--huge", action="store_true", help="include 240 megapixels, which takes minutes")
-    with tempfile.TemporaryDirectory() as folder:
-        print_table(["Colour, whole process", "Seconds", "Peak MB"], rows(Path(folder), parser.parse_args().huge))
+    parser.add_argument("--tables", nargs="+", choices=TABLES, default=list(TABLES)[:-1], help="`script` needs 14 GB")
+    tables = parser.parse_args().tables
+    # As after an install, where Python keeps its compiled modules.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    with tempfile.TemporaryDirectory() as name:
+        with ProcessPoolExecutor(1) as pool:
+            list(pool.map(write_photo, [Path(name, file) for file in SIZES], *zip(*SIZES.values(), strict=True)))
+        for header, rows in map(TABLES.__getitem__, tables):
+            print_table(header, rows(Path(name)))
 
 
 if __name__ == "__main__":

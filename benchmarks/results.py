@@ -12,7 +12,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 import ffdenoise
-from benchmarks.sets import each, load_set, score
+from benchmarks.sets import AUTHORS, authors_file, each, load_set, score
 from benchmarks.timing import ROOT, table
 from ffdenoise.checkpoints.catalog import locate
 from ffdenoise.checkpoints.store import read_torch_file
@@ -24,10 +24,6 @@ from ffdenoise.noise.gaussian import add_gaussian_noise, peaks_map
 DOCS = ROOT / "docs"
 CURVES = DOCS / "images/training.json"
 CACHE = ROOT / "logs/scores.json"
-AUTHORS = {
-    "KAIR's": {1: ["ffdnet_gray.pth", "kair_ffdnet_gray.pth"], 3: ["ffdnet_color.pth", "kair_ffdnet_color.pth"]},
-    "IPOL's": {1: ["net_gray.pth", "ipol_net_gray.pth"], 3: ["net_rgb.pth", "ipol_net_rgb.pth"]},
-}
 PAGE = """# Results
 
 `python -m benchmarks.results datasets --authors models` writes this page from the shipped weights.
@@ -42,8 +38,9 @@ through ffdenoise, at three of the levels.
 
 ## One model for every case
 
-Gray is Set12 and colour is Set5. The `peaks` map runs from 0 to 50; the best constant is picked for each image from
-15 to 40, in steps of 5. Constants are black, white and (33, 25, 23), given to the bare network at sigma 0, 25 and 75.
+The model is `ffdnet`. Gray is Set12 and colour is Set5. The `peaks` map runs from 0 to 50; the best constant is picked
+for each image from 15 to 40, in steps of 5. Constants are black, white and (33, 25, 23), given to the bare network at
+sigma 0, 25 and 75.
 {cases}
 
 ## PSNR against the sigma given
@@ -90,14 +87,12 @@ def main_rows(roots: Sequence[Path], authors: Path) -> Iterator[list[str]]:
             "The paper",
             *(f"{FFDNET[name][sigma]:.2f}" if sigma in FFDNET[name] else "" for sigma in SIGMAS),
         ]
-        yield ["", "**ffdenoise**", *(f"**{mean_psnr(images, 'ffdnet', sigma):.3f}**" for sigma in SIGMAS)]
-        for author, files in AUTHORS.items():
-            if name != "McMaster" and (
-                found := [authors / file for file in files[channels] if (authors / file).exists()]
-            ):
+        yield ["", "**`ffdnet`**", *(f"**{mean_psnr(images, 'ffdnet', sigma):.3f}**" for sigma in SIGMAS)]
+        yield ["", "`fast`", *(f"{mean_psnr(images, 'fast', sigma):.3f}" for sigma in SIGMAS)]
+        for author in AUTHORS:
+            if name != "McMaster" and (found := authors_file(authors, author, channels)):
                 cells = (
-                    f"{mean_psnr(images, str(found[0]), sigma):.3f}" if sigma in (15, 25, 50) else ""
-                    for sigma in SIGMAS
+                    f"{mean_psnr(images, str(found), sigma):.3f}" if sigma in (15, 25, 50) else "" for sigma in SIGMAS
                 )
                 yield ["", author, *cells]
 

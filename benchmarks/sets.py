@@ -14,13 +14,26 @@ from ffdenoise.evaluation.scoring import find_examples
 from ffdenoise.images import to_unit
 
 Level = float | np.ndarray | None
+AUTHORS = {
+    "KAIR's": {1: ["ffdnet_gray.pth", "kair_ffdnet_gray.pth"], 3: ["ffdnet_color.pth", "kair_ffdnet_color.pth"]},
+    "IPOL's": {1: ["net_gray.pth", "ipol_net_gray.pth"], 3: ["net_rgb.pth", "ipol_net_rgb.pth"]},
+}
+
+
+def authors_file(folder: Path, author: str, channels: int) -> Path | None:
+    return next((folder / name for name in AUTHORS[author][channels] if (folder / name).exists()), None)
+
+
+def find_set(roots: Sequence[Path], name: str) -> Path:
+    """The folder `name`, in one of the `roots` or one level further down."""
+    for folder in (folder for root in roots for folder in (root / name, *root.glob(f"*/{name}")) if folder.is_dir()):
+        return folder
+    raise InputError(f"no folder {name} under {', '.join(map(str, roots))}")
 
 
 def load_set(roots: Sequence[Path], name: str, *, channels: int | None = None) -> list[np.ndarray]:
-    """The 8-bit HxWxC images of the folder `name`, in one of the `roots` or one level further down."""
-    for folder in (folder for root in roots for folder in (root / name, *root.glob(f"*/{name}")) if folder.is_dir()):
-        return [load_example(example, channels=channels) for example in find_examples(folder)]
-    raise InputError(f"no folder {name} under {', '.join(map(str, roots))}")
+    """The set's 8-bit HxWxC images."""
+    return [load_example(example, channels=channels) for example in find_examples(find_set(roots, name))]
 
 
 def each(function: Callable[[np.ndarray], object], images: Sequence[np.ndarray]) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Image denoising with FFDNet: `denoise`, `estimate_noise`, `estimate_noise_map` and `load_model`."""
+"""Image denoising with FFDNet: `denoise`, `upscale`, `estimate_noise`, `estimate_noise_map` and `load_model`."""
 
 import importlib
 from typing import TYPE_CHECKING, Any
@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 from ffdenoise.errors import InputError
 
 if TYPE_CHECKING:
-    from ffdenoise.api import denoise, estimate_noise, estimate_noise_map
+    from ffdenoise.api import denoise, estimate_noise, estimate_noise_map, upscale
     from ffdenoise.checkpoints.store import load_model
 
-__all__ = ["InputError", "denoise", "estimate_noise", "estimate_noise_map", "load_model"]
+__all__ = ["InputError", "denoise", "estimate_noise", "estimate_noise_map", "load_model", "upscale"]
 
 
 def __getattr__(name: str) -> Any:

@@ -6,9 +6,11 @@ import numpy as np
 
 from ffdenoise.checkpoints.catalog import Model
 from ffdenoise.errors import InputError
+from ffdenoise.images.enlarging import enlarge_alpha
 from ffdenoise.inference.arrays import as_image
 from ffdenoise.inference.pipeline import restore
 from ffdenoise.inference.survey import survey
+from ffdenoise.inference.upscaling import LEVELS, enlarge
 
 
 def _without_alpha(image: np.ndarray) -> np.ndarray:
@@ -46,6 +48,38 @@ def denoise(
     colours = _without_alpha(image)
     result = restore(colours, sigma, model=model, data_range=data_range, strength=strength, device=device).image
     return result if colours is image else np.dstack([result, image[..., 3:]])
+
+
+def upscale(
+    image: Any,
+    scale: int = 2,
+    *,
+    model: Model = "auto",
+    intermediate: int | None = None,
+    data_range: float | None = None,
+    device: object = None,
+) -> np.ndarray:
+    """Return `image` less its noise, 2 or 4 times as high and wide, in the same type. The network is LFDSR.
+
+    Args:
+        image: As for `denoise`. Alpha is resized.
+        scale: 2 or 4.
+        model: `auto` is `lfdsr`, after `denoise` if the noise is above 3 of 255. A name or a checkpoint's path runs
+            that network alone.
+        intermediate: Return instead what this level of the pyramid made by denoising, before it doubled the size.
+            Level 1 has the input's size; level 2, which only scale 4 has, twice that.
+        data_range, device: As for `denoise`.
+    """
+    if intermediate is not None:
+        if intermediate not in range(1, LEVELS.get(scale, 0) + 1):
+            raise InputError(f"scale {scale} has no level {intermediate}")
+        scale = 2**intermediate
+    image = np.asarray(image)
+    colours = _without_alpha(image)
+    result = enlarge(
+        colours, scale, model=model, denoised=bool(intermediate), data_range=data_range, device=device
+    ).image
+    return result if colours is image else np.dstack([result, enlarge_alpha(image[..., 3:], len(result) // len(image))])
 
 
 def estimate_noise(image: Any, *, data_range: float | None = None, device: object = None) -> float:

@@ -1,10 +1,13 @@
 from pathlib import Path
 
 import pytest
+import safetensors.torch
 import skimage.data
+import torch
 
 from ffdenoise.data.prepare import prepare_data
 from ffdenoise.images import write_image
+from ffdenoise.training.perceptual import vgg19_features
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
@@ -45,3 +48,16 @@ def databases(image_folders, tmp_path_factory):
     for gray in (True, False):
         prepare_data(*image_folders, 16, 16, gray_mode=gray, output_dir=folder)
     return folder
+
+
+@pytest.fixture(scope="session")
+def vgg(tmp_path_factory):
+    """Seeded weights in the layout of timm's VGG19, which has a classifier too."""
+    torch.manual_seed(0)
+    tensors = {f"features.{name}": tensor for name, tensor in vgg19_features().state_dict().items()}
+    for name, tensor in tensors.items():
+        if name.endswith("weight"):
+            torch.nn.init.kaiming_normal_(tensor)
+    path = tmp_path_factory.mktemp("vgg") / "model.safetensors"
+    safetensors.torch.save_file(tensors | {"head.fc.bias": torch.zeros(1000)}, path)
+    return path

@@ -9,7 +9,15 @@ from ffdenoise.checkpoints.store import describe, write_torch_file
 from ffdenoise.networks import FAMILIES
 
 ROOT = Path(__file__).resolve().parents[1]
-SMALL = {"ffdnet": {"width": 16, "depth": 4}, "bffdnet": {"width": 16}, "unet": {"widths": (8, 16, 16)}}
+SMALL = {
+    "ffdnet": {"width": 16, "depth": 4},
+    "bffdnet": {"width": 16},
+    "unet": {"widths": (8, 16, 16)},
+    "fast": {"widths": (8, 16), "blocks": (1, 2)},
+    "ridnet": {"width": 8, "depth": 2},
+    "scunet": {"width": 8, "depths": [1, 2, 1, 1, 1, 1, 1]},
+    "lfdsr": {"width": 8, "depth": 1},
+}
 
 
 def small_network(family="ffdnet", channels=1, **options):

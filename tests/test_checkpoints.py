@@ -11,7 +11,7 @@ from ffdenoise.checkpoints.catalog import SHIPPED, shipped_description, shipped_
 from ffdenoise.checkpoints.store import load_network
 from ffdenoise.cli import main
 from ffdenoise.errors import InputError
-from ffdenoise.inference.lowering import lower
+from ffdenoise.inference.lowering import lower_views
 from ffdenoise.networks import Denoiser
 from ffdenoise.training.presets import PRESETS
 
@@ -84,23 +84,26 @@ def test_format_1_files_still_open():
 @pytest.mark.parametrize("name", SHIPPED)
 def test_a_shipped_file_holds_its_recipe_and_the_graph_that_its_module_gives(name):
     description = shipped_description(shipped_path(name))
-    assert description["ncnn"] == lower(load_network(name))
+    assert description["ncnn"] == lower_views(load_network(name))
     training, preset = description["training"], PRESETS[name]
     assert (training["recipe"]["preset"], training["recipe"]["init_from"]) == (name, None)
-    for key in ("steps", "lr", "batch_size", "patch_size", "noise", "loss", "weight_decay"):
+    for key in ("steps", "lr", "batch_size", "patch_size", "noise", "loss", "weight_decay", "family"):
         assert training["recipe"][key] == getattr(preset, key)
+    assert training["recipe"]["network"] == preset.network
+    assert shipped_path(name).stat().st_size < 8e6
     assert training["data"]
     assert training["processor_seconds"] > 0
 
 
-@pytest.mark.parametrize("family", ["ffdnet", "unet"])
+@pytest.mark.parametrize("family", ["ffdnet", "unet", "fast", "ridnet", "scunet", "lfdsr"])
 def test_onnx_takes_any_size_and_sigma(tmp_path, family):
     network = small_network(family, 3)
-    assert main(["export", str(save_network(network, tmp_path / "n.pth")), "-o", str(tmp_path / "n.onnx")]) == 0
+    words, network = (["--scale", "4"], network.view("x4")) if network.views else ([], network)
+    assert main(["export", str(save_network(network, tmp_path / "n.pth")), "-o", str(tmp_path / "n.onnx"), *words]) == 0
     session = onnxruntime.InferenceSession(tmp_path / "n.onnx")
     for shape, sigma_shape in [
         ((1, 3, 1, 1), (1, 1, 1, 1)),
-        ((2, 3, 32, 45), (2, 1, 1, 1)),
+        ((2, 3, 32, 145), (2, 1, 1, 1)),
         ((1, 3, 19, 8), (1, 3, 19, 8)),
         ((1, 3, 19, 8), (1, 1, 19, 8)),
     ]:

@@ -16,11 +16,19 @@ from ffdenoise.training.processes import Processes
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 
 
-@pytest.mark.parametrize("options", [{"sigma": 25}, {}, {"model": "real"}])
+@pytest.mark.parametrize(
+    "options", [{"sigma": 25}, {}, *({"model": name} for name in ("real", "fast", "ridnet", "scunet"))]
+)
 def test_half_precision_is_within_a_hundredth_of_a_decibel(photo, options):
     noisy = with_noise(photo, 25)
     cpu, cuda = (psnr(ffdenoise.denoise(noisy, device=device, **options), photo) for device in ("cpu", "cuda"))
     assert cuda == pytest.approx(cpu, abs=0.01)
+
+
+@pytest.mark.parametrize("scale", [2, 4])
+def test_upscaling_matches_the_cpu(photo, scale):
+    cpu, cuda = (ffdenoise.upscale(with_noise(photo, 5), scale, device=name).astype(int) for name in ("cpu", "cuda"))
+    assert np.abs(cpu - cuda).max() <= 1
 
 
 def test_deep_images_stay_in_float32(photo):
@@ -29,8 +37,12 @@ def test_deep_images_stay_in_float32(photo):
 
 
 @pytest.mark.parametrize("name", PRESETS)
-def test_presets_train(name, databases, tmp_path):
-    state = train(replace(PRESETS[name], steps=20, epochs=1, data_dir=str(databases)), tmp_path, device="cuda")
+def test_presets_train(name, databases, vgg, tmp_path):
+    state = train(
+        replace(PRESETS[name], steps=20, epochs=1, patch_size=64, vgg=str(vgg), data_dir=str(databases)),
+        tmp_path,
+        device="cuda",
+    )
     assert np.isfinite(state.best_score)
 
 

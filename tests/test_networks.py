@@ -65,7 +65,7 @@ def test_any_size_works(family, channels):
     network = small_network(family, channels)
     for size in [(1, 1), (2, 3), (37, 51)]:
         output = call(network, torch.rand(2, channels, *size))
-        assert output.shape[2:] == tuple(-(-side // network.stride) for side in size)
+        assert output.shape[2:] == tuple(-(-side * network.scale // network.stride) for side in size)
         assert output.isfinite().all()
 
 
@@ -80,19 +80,21 @@ def test_saved_and_folded_forms_are_the_same_function(family, channels, tmp_path
 
 @every_family
 def test_back_ends_match_eager_torch(family, channels):
-    network, image = small_network(family, channels), torch.rand(channels, 40, 56)
-    sigma = torch.rand(channels, 40, 56) / 4 if network.conditioned else None
+    network, image = small_network(family, channels), torch.rand(channels, 64, 128)
+    sigma = torch.rand(channels, 64, 128) / 4 if network.conditioned else None
     expected, folded = network(image[None], sigma)[0].detach().numpy(), network.folded()
     for backend in (NcnnBackend(lower(folded), tensors_of(folded)), TorchBackend(network, torch.device("cpu"))):
         output = backend.predict(image.numpy(), None if sigma is None else sigma.numpy())
         np.testing.assert_allclose(output, expected, atol=1e-4)
 
 
-@pytest.mark.parametrize("family", ["ffdnet", "unet"])
+@pytest.mark.parametrize("family", ["ffdnet", "unet", "fast", "ridnet", "lfdsr", "lfdsr x4"])
 def test_nothing_beyond_the_halo_reaches_a_tile(family):
-    network, start = small_network(family).double(), 96
+    family, _, view = family.partition(" ")
+    network, start = small_network(family, **{"ridnet": {"attention": False}}.get(family, {})).double(), 96
+    network = network.view(view) if view else network
     image = torch.rand(1, 1, 8, 2 * start + 8, dtype=torch.float64, requires_grad=True)
-    call(network, image)[..., start : start + 8].square().sum().backward()
+    call(network, image)[..., network.scale * start : network.scale * (start + 8)].square().sum().backward()
     reached = image.grad.abs().sum((0, 1, 2)).nonzero()
     assert start - network.halo <= reached.min() <= start - network.halo + network.multiple
     assert reached.max() < start + 8 + network.halo

@@ -15,10 +15,17 @@ METADATA_KEY = "ffdenoise"
 SHIPPED = {
     "ffdnet-gray": "White Gaussian noise of a given level or map, gray",
     "ffdnet-color": "White Gaussian noise of a given level or map, colour",
+    "fast-gray": "As ffdnet-gray, in under half the time",
+    "fast-color": "As ffdnet-color, in under half the time",
     "real": "Camera and microscope noise, gray and colour; takes no sigma",
+    "ridnet": "A narrow RIDNet for camera and white noise; takes no sigma",
+    "scunet": "A narrow SCUNet for camera, JPEG and white noise; takes no sigma",
+    "lfdsr": "Enlarges 2 or 4 times, and removes white noise up to sigma 15",
     "bffdnet-gray": "Estimates the level and kind of noise, gray",
     "bffdnet-color": "Estimates the level and kind of noise, colour",
 }
+AUTO = ("ffdnet", "real")
+"""The models that `auto` denoises with."""
 Model = str | os.PathLike[str]
 
 
@@ -45,10 +52,10 @@ def shipped_description(path: Path) -> dict[str, Any]:
         return json.loads(file.metadata()[METADATA_KEY])
 
 
-def fingerprint(model: Model) -> str:
-    """A hash of all the weights that denoising with `model` may use: its own, and the shipped estimators'."""
-    own = [] if model == "auto" else [locate(model, channels=1)]
+def fingerprint(model: Model, *, auto: tuple[str, ...] = AUTO) -> str:
+    """A hash of all the weights that `model` may use: its own, or those that `auto` picks from, and the estimators'."""
     digest = hashlib.sha256()
-    for path in [*own, *sorted(WEIGHTS.glob("*.safetensors"))]:
+    names = [*(auto if model == "auto" else [model]), "bffdnet"]
+    for path in dict.fromkeys(locate(name, channels=channels) for name in names for channels in (1, 3)):
         digest.update(path.read_bytes())
     return digest.hexdigest()

@@ -14,7 +14,7 @@ from ffdenoise.checkpoints.catalog import METADATA_KEY, Model, locate
 from ffdenoise.checkpoints.foreign import recognise
 from ffdenoise.errors import InputError
 from ffdenoise.files import atomic_write
-from ffdenoise.networks import FAMILIES, Denoiser, Network
+from ffdenoise.networks import FAMILIES, Denoiser, Network, Upscaler
 
 FORMAT_VERSION = 1
 
@@ -60,7 +60,7 @@ def build_network(checkpoint: dict[str, Any], *, name: object = "the checkpoint"
         elif found := recognise(tensors):
             network, tensors = found
         else:
-            raise InputError(f"{name} is not a network that ffdenoise knows: it reads its own, IPOL's and KAIR's")
+            raise InputError(f"{name} is not a network that ffdenoise knows: FFDNet, SCUNet, RIDNet or one of its own")
     try:
         network.load_state_dict(tensors)
     except RuntimeError as error:
@@ -73,13 +73,13 @@ def load_network(model: Model) -> Network:
     return build_network(read_torch_file(path), name=path)
 
 
-def load_model(model: Model) -> Denoiser:
-    """A shipped model or a checkpoint (ours, IPOL's or KAIR's) as a module in evaluation mode, on the CPU.
+def load_model(model: Model) -> Denoiser | Upscaler:
+    """A shipped model or a checkpoint (ours or its authors') as a module in evaluation mode, on the CPU.
 
     `net(x, sigma)` takes an NCHW RGB or gray image of any size and a noise level, both on 0..1, and returns the
-    unclamped clean estimate. It is differentiable in both. Blind models take no sigma.
+    unclamped clean estimate. It is differentiable in both. Blind models take no sigma. LFDSR is `net(x, scale)`.
     """
     network = load_network(model)
-    if network.predicts not in ("noise", "image"):
+    if network.predicts == "level":
         raise InputError(f"{model} estimates noise and does not remove it: use estimate_noise")
-    return Denoiser(network).eval()
+    return (Upscaler if network.predicts == "enlarged" else Denoiser)(network).eval()

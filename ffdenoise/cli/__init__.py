@@ -16,6 +16,7 @@ from ffdenoise.errors import InputError
 
 COMMANDS = {
     "denoise": "Denoise files and folders",
+    "upscale": "Denoise and enlarge files and folders, 2 or 4 times",
     "estimate": "Print the noise level of images, and optionally write its map",
     "test": "The one-image experiment: add noise, denoise, report PSNR, draw the comparison",
     "evaluate": "Score a model on a folder of images: PSNR and SSIM under a stated protocol",

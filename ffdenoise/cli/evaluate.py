@@ -15,8 +15,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("folder", type=Path, metavar="DIR", help="clean images, or a folder that holds clean/ and noisy/")
     add("--noisy", type=Path, metavar="DIR", help="the noisy partners of the clean images, instead of added noise")
-    add("--sigma", type=float, nargs="+", metavar="S", help="noise levels on 0..255 (15 25 50)")
-    add("--model", metavar="M", help="a shipped model or a checkpoint (ffdnet; for pairs, auto)")
+    add("--sigma", type=float, nargs="+", metavar="S", help="noise levels on 0..255 (15 25 50; with --scale, 0 5)")
+    add("--scale", type=int, choices=(2, 4), help="score super-resolution: reduce each image, add noise, enlarge it")
+    add("--model", metavar="M", help="a shipped model or a checkpoint (ffdnet; for pairs, auto; with --scale, lfdsr)")
     add("--clipped", action="store_true", help="clip and round the noisy images to 8 bits, as a file would be")
     add("--blind", action="store_true", help="estimate sigma instead of telling the model")
     add("--gray", action="store_true", help="turn colour images gray first")

@@ -10,6 +10,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("name", nargs="?", metavar="MODEL", help="a shipped model or a checkpoint")
     parser.add_argument("--model", help="the same, as the other commands spell it")
     parser.add_argument("-o", "--output", type=Path, metavar="FILE", help="a .onnx or .safetensors file (MODEL.onnx)")
+    parser.add_argument("--scale", type=int, choices=(2, 4), help="for an LFDSR model as ONNX (2)")
     parser.add_argument("--overwrite", action="store_true", help="replace the output if it exists")
 
 
@@ -27,6 +28,9 @@ def run(arguments: Namespace) -> int:
 
     from ffdenoise.inference.export import export_onnx, export_safetensors
 
-    (export_onnx if output.suffix.lower() == ".onnx" else export_safetensors)(model, output)
+    if output.suffix.lower() == ".onnx":
+        export_onnx(model, output, scale=arguments.scale)
+    else:
+        export_safetensors(model, output)
     print(f"wrote {output}")
     return 0

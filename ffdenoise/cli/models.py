@@ -19,5 +19,5 @@ def run(arguments: Namespace) -> int:
                 f"{'':24}--preset {training['recipe']['preset']}: {training['step']} steps, "
                 f"{training['processor_seconds'] / 60:.0f} processor minutes, on {', '.join(training['data'])}"
             )
-    print("\n`ffdnet` picks its gray or colour weights by the image. `auto`, the default, picks `ffdnet` or `real`.")
+    print("\n`ffdnet` and `fast` pick gray or colour weights by the image. `auto`, the default, picks by the noise.")
     return 0

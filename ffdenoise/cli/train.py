@@ -1,12 +1,23 @@
 """`ffdenoise train`, which is `train.py`."""
 
-from argparse import SUPPRESS, ArgumentParser, Namespace
+import json
+from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, Namespace
 from dataclasses import fields, replace
 from typing import Any
 
 from ffdenoise.errors import InputError
 from ffdenoise.training.presets import PRESETS, fine_tuning
 from ffdenoise.training.recipe import NOISE_MODELS, Recipe
+
+
+def _setting(text: str) -> tuple[str, Any]:
+    key, _, value = text.partition("=")
+    if not value:
+        raise ArgumentTypeError(f"{text!r} is not KEY=VALUE")
+    try:
+        return key, json.loads(value.lower())
+    except ValueError:
+        return key, value
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -20,7 +31,8 @@ def add_arguments(parser: ArgumentParser) -> None:
         default = getattr(Recipe(), action.dest)
         action.help = f"{help} ({str(default).strip('()').replace(',', '')})" if default else help
 
-    add("--preset", choices=PRESETS, help="the recipe behind a shipped model")
+    add("--preset", choices=PRESETS, help="the recipe of a shipped model or of a paper: %(choices)s", metavar="NAME")
+    add("--network", nargs="+", type=_setting, metavar="KEY=VALUE", help="change the network: width=48 attention=false")
     add("--minutes", type=float, help="fit the schedule to this time budget")
     add("--steps", type=int, help="fit the schedule to this many steps")
     add("--gray", action="store_true", help="train on the gray databases")
@@ -39,6 +51,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--val_noiseL", dest="val_noise", type=float, metavar="SIGMA", help="level of the validation noise")
     add("--pairs_dir", metavar="DIR", help="a folder with a second database, of real pairs, to mix in")
     add("--real_share", type=float, help="the share of each batch that comes from --pairs_dir")
+    add("--scales", nargs="+", type=int, choices=(2, 4), help="for LFDSR: the factors to train")
+    add("--halve_every", type=int, metavar="STEPS", help="for the papers' presets: steps between halvings of the rate")
+    add("--vgg", metavar="FILE", help="for scunet-gan: VGG19's weights, instead of downloading timm/vgg19.tv_in1k")
     add("--seed", type=int, help="the seed of the weights, the patches and the noise (0)")
     add("--save_every", type=int, help="steps between logged losses")
     add("--save_every_epochs", type=int, help="epochs between the checkpoints that are kept")
@@ -51,13 +66,15 @@ def _new_recipe(given: dict[str, Any]) -> Recipe:
     base = Recipe()
     if "preset" in given:
         base = PRESETS[given["preset"]]
-        if given.get("gray") and not base.gray:
+        if given.get("gray") and given["preset"].endswith("-color"):
             raise InputError(f"the preset {base.preset} trains on colour images, so it cannot take --gray")
     elif "init_from" in given:
         base = fine_tuning(load_network(given["init_from"]).family)
     if "epochs" in given:
         base = replace(base, steps=None)
-    return replace(base, **given)
+    if "network" in given and "init_from" in given:
+        raise InputError("--init_from brings its own network, so it cannot take --network")
+    return replace(base, **given | {"network": base.network | given.get("network", {})})
 
 
 def run(arguments: Namespace) -> int:
@@ -69,6 +86,8 @@ def run(arguments: Namespace) -> int:
         for name, value in vars(arguments).items()
         if name in names
     }
+    if "network" in given:
+        given["network"] = dict(given["network"])
     if "steps" in given:
         given.setdefault("minutes", None)
     try:

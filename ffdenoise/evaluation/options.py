@@ -5,9 +5,11 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True, kw_only=True)
 class EvaluateOptions:
-    sigma: tuple[float, ...] = (15, 25, 50)
+    sigma: tuple[float, ...] | None = None
+    """None is 15, 25 and 50; with a `scale`, 0 and 5."""
+    scale: int | None = None
     model: str | None = None
-    """None is `ffdnet`, or `auto` for real pairs."""
+    """None is `ffdnet`, `auto` for real pairs, or `lfdsr` with a `scale`."""
     clipped: bool = False
     blind: bool = False
     gray: bool = False

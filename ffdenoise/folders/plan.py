@@ -33,11 +33,13 @@ def plan_jobs(
     recursive: bool = False,
     default_folder: Path = DEFAULT_FOLDER,
     protected: Iterable[Path] = (),
+    excluded: Iterable[Path] = (),
 ) -> Plan:
     """Map files and folders to their outputs, in an order that depends on the arguments and the names alone.
 
     A lone folder's files go straight into the output folder; among several inputs, a folder keeps its name there.
-    `protected` are further files that the run reads, and so must not write.
+    `protected` are further files that the run reads, and so must not write. `excluded` are further folders that it
+    writes, and so must not search.
     """
     paths = list({_identity(path): path for path in map(Path, inputs)}.values())
     passed_over = []
@@ -58,7 +60,9 @@ def plan_jobs(
             if path.is_dir():
                 if destination.exists() and path.samefile(destination):
                     raise InputError(f"{path} is both an input and the output folder; inputs are never overwritten")
-                images, others = find_images(path, recursive=recursive, exclude=[destination, default_folder])
+                images, others = find_images(
+                    path, recursive=recursive, exclude=[destination, default_folder, *excluded]
+                )
                 folder = destination if len(paths) == 1 else destination / Path(os.path.abspath(path)).name  # noqa: PTH100
                 jobs += [Job(image, folder / image.relative_to(path)) for image in images]
                 passed_over += others

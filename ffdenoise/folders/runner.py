@@ -10,10 +10,13 @@ from typing import Any, Literal
 
 import numpy as np
 
+from ffdenoise.cores import usable_cores
 from ffdenoise.errors import InputError
 from ffdenoise.folders.plan import Job
 from ffdenoise.folders.record import Record, file_digest
 from ffdenoise.images import Picture, check_writable, read_header, read_picture, write_picture
+from ffdenoise.images.enlarging import enlarged
+from ffdenoise.images.reading import MAX_PIXELS
 
 # Gives new planes for a picture, and a short account of what was done. Several threads call it at once.
 Transform = Callable[[Picture], tuple[Sequence[np.ndarray], str]]
@@ -65,30 +68,37 @@ def rank_share(environment: Mapping[str, str] = os.environ) -> tuple[int, int]:
 
 def thread_count() -> int:
     """One thread more than there are cores, so that a wait for the disk leaves none idle."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min(cores + 1, MAX_THREADS)
+    return min(usable_cores() + 1, MAX_THREADS)
 
 
 def run_jobs(
-    jobs: Sequence[Job], transform: Transform, *, settings: Mapping[str, Any], overwrite: bool = False, rank: int = 0
+    jobs: Sequence[Job],
+    transform: Transform,
+    *,
+    settings: Mapping[str, Any],
+    overwrite: bool = False,
+    rank: int = 0,
+    scale: int = 1,
 ) -> Iterator[Outcome]:
     """Yield each job's outcome as it ends; one that fails does not stop the others.
 
-    `settings` is everything besides the input that decides the result, as JSON values.
+    `settings` is everything besides the input that decides the result, as JSON values. The transform's planes are
+    `scale` times as high and wide as the picture's.
     """
     record, opened, working = Record(settings, rank=rank), Budget(OPEN_BYTES), Budget(WORKING_BYTES)
     stopped = threading.Event()
 
     def convert(job: Job, source_digest: str, size: int) -> Outcome:
         picture = read_picture(job.source)
-        check_writable(picture, job.target)
+        result = enlarged(picture, scale)
+        check_writable(result, job.target)
         with working.hold(size):
             if stopped.is_set():
                 raise InputError("interrupted")
             planes, summary = transform(picture)
         # Noted before the rename, so that no crash leaves an output which the next run cannot account for.
         write_picture(
-            picture,
+            result,
             planes,
             job.target,
             before_commit=lambda written: record.add(
@@ -99,7 +109,10 @@ def run_jobs(
 
     def attempt(job: Job) -> Outcome:
         try:
-            size = read_header(job.source).decoded_bytes
+            header = read_header(job.source)
+            if header.pixels * scale**2 > MAX_PIXELS:
+                raise InputError(f"it would have {header.pixels * scale**2:,} pixels; the limit is 1 gigapixel")
+            size = header.decoded_bytes * scale**2
             source_digest = file_digest(job.source)
             if job.target.is_dir():
                 raise InputError(f"{job.target} is a folder")

@@ -2,10 +2,22 @@
 
 import io
 import re
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from ffdenoise.errors import InputError
-from ffdenoise.images.directories import EXIF, GPS, Directory, Layout, read_directories, write_directories
+from ffdenoise.images.directories import (
+    EXIF,
+    GPS,
+    LONG,
+    RATIONAL,
+    SHORT,
+    Directory,
+    Entry,
+    Layout,
+    read_directories,
+    write_directories,
+)
 from ffdenoise.images.picture import TURNS, Metadata
 
 PREFIX = b"Exif\0\0"
@@ -13,6 +25,8 @@ ORIENTATION, X_RESOLUTION, Y_RESOLUTION, RESOLUTION_UNIT = 274, 282, 283, 296
 # The tags of the first directory that describe the picture, and not how it is stored.
 DESCRIPTIVE = {269, 270, 271, 272, ORIENTATION, 305, 306, 315, 316, 33432, 18246, 18249, *range(40091, 40096)}
 DESCRIPTIVE |= {X_RESOLUTION, Y_RESOLUTION, RESOLUTION_UNIT, EXIF, GPS}
+# Counts of pixels: the sides, in TIFF's and EXIF's tags, and the resolution in print and on the sensor.
+PIXEL_COUNTS = {256, 257, 0xA002, 0xA003, X_RESOLUTION, Y_RESOLUTION, 0xA20E, 0xA20F}
 
 
 def read_exif(exif: bytes) -> tuple[Directory, Layout]:
@@ -60,12 +74,44 @@ def turned_upright(metadata: Metadata, orientation: int) -> Metadata:
     transposed = TURNS[orientation][0]
     if transposed and dpi_of(directory, layout):
         values |= {X_RESOLUTION: directory[Y_RESOLUTION].value, Y_RESOLUTION: directory[X_RESOLUTION].value}
-    exif = bytearray(metadata.exif)  # Patched in place, because maker notes hold offsets of their own.
-    for tag, value in values.items():
-        exif[directory[tag].position : directory[tag].position + len(value)] = value
     return replace(
         metadata,
-        exif=bytes(exif),
+        exif=_patched(metadata.exif, (replace(directory[tag], value=value) for tag, value in values.items())),
         xmp=re.sub(rb"(tiff:Orientation(?:=[\"']|>))\d", rb"\g<1>1", metadata.xmp),
         dpi=metadata.dpi[::-1] if transposed and metadata.dpi else metadata.dpi,
     )
+
+
+def enlarged_tags(directory: Directory, layout: Layout, scale: int) -> Directory:
+    """The directory with its counts of pixels multiplied, each in its own type and so in its own space."""
+    changed = {}
+    for tag, entry in directory.items():
+        if tag == EXIF:
+            changed[tag] = replace(entry, children=[enlarged_tags(child, layout, scale) for child in entry.children])
+        elif tag in PIXEL_COUNTS and entry.kind in (SHORT, LONG, RATIONAL) and entry.value:
+            count, *rest = layout.numbers(entry)
+            if count * scale < (2**16 if entry.kind == SHORT else 2**32):
+                count *= scale
+            elif entry.kind == RATIONAL:
+                rest[0] = max(1, round(rest[0] / scale))
+            changed[tag] = replace(entry, value=layout.entry(entry.kind, count, *rest).value)
+    return directory | changed
+
+
+def enlarged_exif(exif: bytes, scale: int) -> bytes:
+    def entries(directory: Directory) -> Iterator[Entry]:
+        for tag, entry in directory.items():
+            if tag in PIXEL_COUNTS:
+                yield entry
+            for child in entry.children:
+                yield from entries(child)
+
+    return _patched(exif, entries(enlarged_tags(*read_exif(exif), scale)))
+
+
+def _patched(exif: bytes, entries: Iterable[Entry]) -> bytes:
+    """Values are replaced where they lie, because maker notes hold offsets of their own."""
+    patched = bytearray(exif)
+    for entry in entries:
+        patched[entry.position : entry.position + len(entry.value)] = entry.value
+    return bytes(patched)

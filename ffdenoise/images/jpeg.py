@@ -3,7 +3,7 @@
 import re
 import struct
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import BinaryIO
 
@@ -34,6 +34,17 @@ class Native:
     segments: list[Segment]
     trailer: bytes = b""  # previews, gain and depth maps, the video of a motion photo
     index_to_end: int = 0  # the distance from the multi-picture index to the trailer
+
+    def enlarged(self, picture: Picture, metadata: Metadata, scale: int) -> "Native":
+        def enlarge(marker: int, body: bytes) -> Segment:
+            if marker == APP1 and body == PREFIX + picture.metadata.exif:
+                return marker, PREFIX + metadata.exif
+            if marker == APP0 and body.startswith(JFIF) and len(body) >= 12 and body[7]:
+                density = (min(value * scale, 65535) for value in struct.unpack_from(">HH", body, 8))
+                return marker, body[:8] + struct.pack(">HH", *density) + body[12:]
+            return marker, body
+
+        return replace(self, segments=[enlarge(*segment) for segment in self.segments])
 
 
 def peek(data: Bytes) -> Header:

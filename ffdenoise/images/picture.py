@@ -129,13 +129,17 @@ class Frame:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Picture:
-    """A decoded file. `native` is whatever else its own format needs to write it back; other formats ignore it."""
+    """A decoded file. `native` is whatever else its own format needs to write it back; other formats ignore it.
+
+    If any of that depends on the picture's size, it has a method `enlarged(picture, new_metadata, scale)`.
+    """
 
     path: Path
     format: str
     frames: list[Frame]
     metadata: Metadata = Metadata()
     native: Any = None
+    edited: bool = False  # The frames are no longer those of the file at `path`.
 
     @property
     def planes(self) -> list[np.ndarray]:

@@ -15,6 +15,11 @@ def bands(image: np.ndarray) -> list[slice]:
     return [slice(top, top + rows) for top in range(0, len(image), rows)]
 
 
+def repeated(image: np.ndarray, scale: int) -> np.ndarray:
+    """Each pixel as a square of this side."""
+    return image if scale == 1 else image.repeat(scale, axis=1).repeat(scale, axis=0)
+
+
 def to_unit(array: np.ndarray) -> np.ndarray:
     """Return float32 values: integers divided by their type's maximum, floats as they are."""
     if array.dtype.kind in "ui":

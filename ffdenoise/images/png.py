@@ -2,7 +2,7 @@
 
 import struct
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import BinaryIO
 
@@ -26,6 +26,12 @@ class Native:
     chunks: list[tuple[bytes, bytes]]
     storage: bytes  # depth and colour type
     animation: Animation | None
+
+    def enlarged(self, picture: Picture, metadata: Metadata, scale: int) -> "Native":
+        new = {name: body for name, body in _chunks(metadata) if name in (b"pHYs", b"eXIf")}
+        if len(sizes := dict(self.chunks).get(b"sCAL", b"")) > 1:
+            new[b"sCAL"] = sizes[:1] + b"\0".join(b"%r" % (float(size) / scale) for size in sizes[1:].split(b"\0"))
+        return replace(self, chunks=[(name, new.get(name, body)) for name, body in self.chunks])
 
 
 def peek(data: Bytes) -> Header:

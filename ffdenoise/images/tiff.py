@@ -34,6 +34,7 @@ from ffdenoise.images.exif import (
     write_exif,
 )
 from ffdenoise.images.picture import COLOR_CHANNELS, Bytes, Color, Frame, Header, Metadata, Picture, require_length
+from ffdenoise.images.tiff_enlarging import DESCRIPTION, enlarged_page
 from ffdenoise.images.tiff_writer import (
     BITS,
     HEIGHT,
@@ -51,7 +52,7 @@ log = logging.getLogger(__name__)
 # tifffile remarks on odd tags, and Python prints what no handler takes. Real damage raises.
 logging.getLogger("tifffile").addHandler(logging.NullHandler())
 
-SUBFILE_TYPE, DESCRIPTION, COLOR_MAP, EXTRA_SAMPLES, XMP, ICC = 254, 270, 320, 338, 700, 34675
+SUBFILE_TYPE, COLOR_MAP, EXTRA_SAMPLES, XMP, ICC = 254, 320, 338, 700, 34675
 PHOTOSHOP, PHOTOSHOP_LAYERS, NO_DATA, DNG_VERSION = 34377, 37724, 42113, 50706
 VALUE_RANGES = {280, 281, 340, 341}
 VENDOR_OFFSETS = {33628, 33629, 33630, 33631, 34412}  # MetaMorph's and Zeiss's blocks point into the old file.
@@ -75,6 +76,20 @@ class Native:
     # For each page, the places of the frame's channels and then of its alpha among the samples; None if it is copied.
     orders: list[list[int] | None]
     page_per_row: bool = False
+
+    def enlarged(self, picture: Picture, metadata: Metadata, scale: int) -> "Native":
+        """Previews and pyramid levels are left out, since they stand for the old size."""
+        if any(_number(page.tags, self.layout, SUBFILE_TYPE, 0) & MASK for page in self.pages):
+            raise InputError("it has a mask on a page of its own, which cannot be enlarged: save the mask as alpha")
+        shape = picture.frames[0].pixels.shape
+        kept = [
+            (enlarged_page(page, self.layout, scale, shape=shape), order)
+            for page, order in zip(self.pages, self.orders, strict=True)
+            if order
+        ]
+        if self.page_per_row:
+            kept += kept[-1:] * (len(kept) * (scale - 1))
+        return replace(self, pages=[page for page, _ in kept], orders=[order for _, order in kept])
 
 
 def peek(data: Bytes) -> Header:

@@ -61,7 +61,7 @@ def write_picture(
     target = check_writable(picture, path)
     same_format = target.name == picture.format
     # The suffix of a PNM names a subtype.
-    same_file_type = same_format and (target.name != "PNM" or path.suffix == picture.path.suffix)
+    same_file_type = same_format and not picture.edited and (target.name != "PNM" or path.suffix == picture.path.suffix)
     with atomic_write(path) as temporary:
         if same_file_type and all(_equal(old, new) for old, new in zip(picture.planes, planes, strict=True)):
             shutil.copyfile(picture.path, temporary)
@@ -85,6 +85,8 @@ def write_image(path: str | os.PathLike[str], array: np.ndarray) -> None:
 
 
 def _obstacle(picture: Picture, target: Format) -> str | None:
+    if (side := max(picture.frames[0].pixels.shape[:2])) > target.max_side:
+        return f"a side of {side} pixels (at most {target.max_side})"
     converting = target.name != picture.format
     if converting and len(picture.frames) > 1:
         return f"the {len(picture.frames)} pages or frames of a {picture.format} file"
@@ -98,7 +100,7 @@ def _obstacle(picture: Picture, target: Format) -> str | None:
 
 
 def _frame_obstacle(frame: Frame, target: Format) -> str | None:
-    dtype, (height, width, channels) = frame.pixels.dtype, frame.pixels.shape
+    dtype, channels = frame.pixels.dtype, frame.pixels.shape[2]
     if target.types is not None and dtype.name not in target.types:
         kind = {"u": "", "i": "signed ", "f": "floating-point "}[dtype.kind]
         return f"{kind}{8 * dtype.itemsize}-bit samples"
@@ -110,8 +112,6 @@ def _frame_obstacle(frame: Frame, target: Format) -> str | None:
         return "CMYK"
     if channels != COLOR_CHANNELS[frame.color] and not target.bands:
         return f"{channels} separate bands"
-    if max(height, width) > target.max_side:
-        return f"a side of {max(height, width)} pixels (at most {target.max_side})"
     return None
 
 

@@ -13,6 +13,9 @@ class Signature:
     predicts: str
     multiple: int
     halo: int
+    scale: int = 1
+    blends: bool = False
+    pools: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,6 +33,9 @@ class Backend(Protocol):
 
     def tile_limits(self) -> TileLimits:
         """The largest tile to give it now."""
+
+    def with_means_of(self, sample: np.ndarray) -> "Backend":
+        """For a network that `pools`: one whose global means are, whatever it is given, those of the CxHxW `sample`."""
 
     def predict(self, image: np.ndarray, sigma: np.ndarray | None, *, coarse: bool = False) -> np.ndarray:
         """The network's output for a float32 CxHxW image whose sides are multiples, and a sigma that broadcasts to it.

@@ -11,7 +11,7 @@ import torch
 from ffdenoise.checkpoints.catalog import METADATA_KEY, Model, locate
 from ffdenoise.checkpoints.store import build_network, describe, load_model, read_torch_file
 from ffdenoise.files import atomic_write
-from ffdenoise.inference.lowering import lower, tensors_of
+from ffdenoise.inference.lowering import lower_views, tensors_of
 from ffdenoise.networks import Denoiser
 
 OPSET = 18
@@ -25,8 +25,10 @@ def export_safetensors(model: Model, path: Path) -> None:
     if "recipe" in training:
         # A file that is handed on should not tell where things lay on the trainer's disk.
         recipe = training["recipe"]
-        recipe |= {key: Path(recipe[key]).name for key in ("data_dir", "pairs_dir", "init_from") if recipe[key]}
-    metadata = {METADATA_KEY: json.dumps({**describe(network, training), "ncnn": lower(network)})}
+        recipe |= {
+            key: Path(recipe[key]).name for key in ("data_dir", "pairs_dir", "init_from", "vgg") if recipe.get(key)
+        }
+    metadata = {METADATA_KEY: json.dumps({**describe(network, training), "ncnn": lower_views(network)})}
     with atomic_write(path) as temporary:
         temporary.write_bytes(safetensors.numpy.save(tensors_of(network), metadata))
 
@@ -38,9 +40,13 @@ class _Broadcasting(Denoiser):
         return super().forward(x, None if sigma is None else sigma.expand_as(x))
 
 
-def export_onnx(model: Model, path: Path) -> None:
-    """Inputs `image` (NCHW) and, unless the model is blind, `sigma` (each axis 1 or the image's). Output `clean`."""
+def export_onnx(model: Model, path: Path, *, scale: int | None = None) -> None:
+    """Inputs `image` (NCHW) and, unless the model is blind, `sigma` (each axis 1 or the image's). Output `clean`.
+
+    An LFDSR model is written for one `scale`, by default 2.
+    """
     network = load_model(model).network.folded()
+    network = network.view(f"x{scale}") if scale else network
     free = torch.export.Dim.DYNAMIC
     example = torch.zeros(2, network.channels, 37, 51)
     inputs = {"image": example, "sigma": torch.zeros(1, 1, 1, 1)} if network.conditioned else {"image": example}

@@ -14,12 +14,15 @@ from ffdenoise.inference.backend import Backend
 _loading = threading.Lock()
 
 
-def load_backend(model: Model, *, channels: int, device: object = None) -> Backend:
-    """ncnn on the CPU, torch elsewhere. With no `device`, CUDA where there is one."""
-    path = locate(model, channels=channels).resolve()
-    status = path.stat()
+def load_backend(model: Model, *, channels: int, device: object = None, view: str = "") -> Backend:
+    """ncnn on the CPU, torch elsewhere. With no `device`, CUDA where there is one; with no `view`, the first."""
+    path, version = locate(model, channels=channels), None
+    if path.parent != WEIGHTS:
+        # A training run may replace the file at any time.
+        path, status = path.resolve(), path.stat()
+        version = status.st_mtime_ns, status.st_size, status.st_ino
     with _loading:
-        return _load(path, (status.st_mtime_ns, status.st_size, status.st_ino), None if device is None else str(device))
+        return _load(path, version, None if device is None else str(device), view)
 
 
 def _has_cuda_driver() -> bool:
@@ -31,18 +34,20 @@ def _has_cuda_driver() -> bool:
     return True
 
 
-@lru_cache(maxsize=8)
-def _load(path: Path, version: object, device: str | None) -> Backend:
+@lru_cache(maxsize=12)
+def _load(path: Path, version: object, device: str | None, view: str) -> Backend:
     from ffdenoise.inference.ncnn_backend import NcnnBackend
 
     if path.parent == WEIGHTS and (device == "cpu" or (device is None and not _has_cuda_driver())):
-        return NcnnBackend(shipped_description(path)["ncnn"], safetensors.numpy.load_file(path))
+        programs = shipped_description(path)["ncnn"]
+        return NcnnBackend(programs[view or next(iter(programs))], safetensors.numpy.load_file(path))
 
     from ffdenoise.checkpoints.store import load_network
     from ffdenoise.inference.lowering import lower, tensors_of
     from ffdenoise.inference.torch_backend import TorchBackend, torch_device
 
     network, place = load_network(path).folded(), torch_device(device)
+    network = network.view(view) if view else network
     return NcnnBackend(lower(network), tensors_of(network)) if place.type == "cpu" else TorchBackend(network, place)
 
 

@@ -1,7 +1,7 @@
 """Deriving ncnn's text graph from a torch module, so that no network is written twice."""
 
 import operator
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -9,27 +9,23 @@ import torch
 from torch import fx, nn
 from torch.nn import functional
 
+from ffdenoise.inference.graph import Layer, as_text, crop, in_order
+from ffdenoise.inference.streaming import stream
 from ffdenoise.inference.torch_backend import signature_of
+from ffdenoise.inference.windows import attend, from_tokens, to_tokens
 from ffdenoise.networks import Network
-from ffdenoise.networks.layers import concatenate_input_noise_map
+from ffdenoise.networks.layers import ChannelPool, GlobalMean, concatenate_input_noise_map
+from ffdenoise.networks.scunet import WindowAttention, from_windows, to_windows
 
-_SIMPLE: dict[Any, tuple[str, str]] = {
-    functional.pixel_unshuffle: ("Reorg", "0=2"),
-    functional.pixel_shuffle: ("PixelShuffle", "0=2"),
-    torch.abs: ("UnaryOp", "0=0"),
-    torch.log: ("UnaryOp", "0=8"),
+_UNARY: dict[Any, tuple[str, str, float]] = {
+    functional.pixel_unshuffle: ("Reorg", "0=2", 0.5),
+    functional.pixel_shuffle: ("PixelShuffle", "0=2", 2),
+    torch.abs: ("UnaryOp", "0=0", 1),
+    torch.log: ("UnaryOp", "0=8", 1),
+    nn.GELU: ("GELU", "", 1),
+    nn.Sigmoid: ("Sigmoid", "", 1),
 }
-
-
-@dataclass(eq=False)
-class _Layer:
-    kind: str
-    inputs: list["_Layer"]
-    options: str = ""
-    name: str = ""
-    """Of the blob that it writes, where the back end needs to find that."""
-    convolution: nn.Conv2d | None = None
-    tensors: list[str] = field(default_factory=list)
+_BINARY = {operator.add: 0, operator.sub: 1, operator.mul: 2}
 
 
 class _Core(nn.Module):
@@ -41,109 +37,125 @@ class _Core(nn.Module):
         return self.network.core(image, sigma)
 
 
-def lower(network: Network, *, streamed: bool = True) -> dict[str, Any]:
-    """The plain-data program of a folded network: its signature, its graph, and its tensors' names in ncnn's order.
+class _Tracer(fx.Tracer):
+    def is_leaf_module(self, m: nn.Module, module_qualified_name: str) -> bool:
+        own = nn.Conv2d | ChannelPool | GlobalMean | WindowAttention
+        return isinstance(m, own) or super().is_leaf_module(m, module_qualified_name)
 
-    A plain chain of 3x3 convolutions is `streamed`, and `carried` then lists the channels that enter each of them.
-    """
+
+def lower(network: Network, *, streamed: bool = True) -> dict[str, Any]:
+    """The plain-data program of a folded network: its signature, its graph, and its tensors in ncnn's order."""
     core = _Core(network)
     layers: dict[fx.Node, Any] = {}
-    for node in fx.Tracer().trace(core).nodes:
+    for node in _Tracer().trace(core).nodes:
         arguments: Any = fx.node.map_arg(node.args, layers.get)
         if node.op == "placeholder":
-            layers[node] = _Layer("Input", [], name=node.name)
+            layers[node] = Layer("Input", [], name=node.name)
         elif node.op == "output":
-            output = arguments[0]
+            output = Layer("Split", [arguments[0]], name="output")
         else:
             target = core.get_submodule(node.target) if node.op == "call_module" else node.target
             layers[node] = _lower_call(node, target, arguments)
-    output.name = "output"
-    plain = _in_order([output])
-    convolutions = [(layer, layer.convolution) for layer in plain if layer.convolution]
-    chain = sum(len(layer.inputs) for layer in plain) == len(plain) - 1 and all(
-        module.kernel_size == (3, 3) and module.stride == module.dilation == (1, 1) for _, module in convolutions
-    )
-    carried = convolutions if streamed and chain else []
-    ordered = _in_order([*(_carry_rows(layer, number) for number, (layer, _) in enumerate(carried)), output])
+    # A global mean can be fed as `mean{n}`, or read afterwards as `found{n}`.
+    found = []
+    for number, layer in enumerate(layer for layer in in_order([output]) if layer.zoom == 0):
+        layer.name = f"mean{number}"
+        found.append(Layer("Split", [layer], name=f"found{number}"))
+    ordered, bands = in_order([*found, output]), None
+    # An estimator sees only small samples.
+    if streamed and not network.blends and network.predicts != "level":
+        ordered, bands = stream([*found, output])
     return {
         "signature": asdict(signature_of(network)),
-        "graph": _as_text(ordered),
-        "tensors": [name for layer in ordered for name in layer.tensors],
-        "carried": [module.in_channels for _, module in carried],
+        "graph": as_text(ordered),
+        "tensors": [list(tensor) for layer in ordered for tensor in layer.tensors],
+        "means": len(found),
+        "bands": bands,
+        # Packing and unpacking at each change between maps and tokens would take most of the time.
+        "packed": all(layer.kind != "SDPA" for layer in ordered),
     }
+
+
+def lower_views(network: Network) -> dict[str, dict[str, Any]]:
+    """A program for each of the network's views; its only one, under the empty name, if it has none."""
+    return {name: lower(network.view(name)) for name in network.views} or {"": lower(network)}
 
 
 def tensors_of(network: Network) -> dict[str, np.ndarray]:
     return {name: tensor.cpu().contiguous().numpy() for name, tensor in network.state_dict().items()}
 
 
-def _carry_rows(convolution: _Layer, number: int) -> _Layer:
-    """Make a convolution take the rows `above` its `rows` instead of padding, and return the layer that `kept` them."""
-    convolution.inputs[0].name = f"rows{number}"
-    joined = _Layer("Concat", [_Layer("Input", [], name=f"above{number}"), convolution.inputs[0]], "0=1")
-    convolution.inputs = [joined]
-    convolution.options += " 14=0 16=0"
-    return _Layer("Crop", [joined], "-23309=1,-2 -23310=1,2147483647 -23311=1,1", name=f"kept{number}")
+def _average(source: Layer, size: int) -> Layer:
+    return Layer("Pooling", [source], f"0=1 1={size} 2={size} 5=1", zoom=1 / size)
 
 
-def _average(source: _Layer, size: int) -> _Layer:
-    return _Layer("Pooling", [source], f"0=1 1={size} 2={size} 5=1")
+def _unary(target: Any, source: Layer) -> Layer:
+    kind, options, zoom = _UNARY[target]
+    return Layer(kind, [source], options, zoom=zoom)
 
 
-def _lower_call(node: fx.Node, target: Any, arguments: tuple[Any, ...]) -> _Layer:
-    source = arguments[0]
+def _convolution(module: nn.Conv2d, name: str, source: Layer) -> Layer:
+    size, dilation, stride, padding = (
+        int(pair[0]) for pair in (module.kernel_size, module.dilation, module.stride, module.padding)
+    )
+    tensors = [(f"{name}.weight", "kernel")] + [(f"{name}.bias", "plain")] * (module.bias is not None)
+    values = (module.out_channels, size, dilation, stride, padding, len(tensors) - 1, module.weight.numel())
+    options = " ".join(f"{key}={value}" for key, value in enumerate(values))
+    return Layer(
+        "Convolution", [source], options, tensors=tensors, padding=padding, zoom=1 / stride, channels=values[0]
+    )
+
+
+def _rectifier(node: fx.Node, source: Layer, slope: float) -> Layer:
+    if source.kind != "Convolution" or len(node.all_input_nodes[0].users) > 1:
+        return Layer("ReLU", [source], f"0={slope:e}")
+    source.options += f" 9=2 -23310=1,{slope:e}" if slope else " 9=1"
+    return source
+
+
+def _lower_call(node: fx.Node, target: Any, arguments: tuple[Any, ...]) -> Layer:
+    source, name = arguments[0], str(node.target).removeprefix("network.")
     if isinstance(target, nn.Conv2d):
-        sizes = (target.out_channels, target.kernel_size[0], target.dilation[0], target.stride[0], target.padding[0])
-        options = " ".join(f"{key}={value}" for key, value in enumerate([*sizes, 1, target.weight.numel()]))
-        name = str(node.target).removeprefix("network.")
-        return _Layer("Convolution", [source], options, convolution=target, tensors=[f"{name}.weight", f"{name}.bias"])
-    if isinstance(target, nn.ReLU) or target is torch.relu:
-        if source.kind != "Convolution" or len(node.all_input_nodes[0].users) > 1:
-            return _Layer("ReLU", [source])
-        source.options += " 9=1"
-        return source
+        return _convolution(target, name, source)
+    if isinstance(target, nn.ConvTranspose2d):
+        # With a stride as long as the kernel, it is a 1x1 convolution and a pixel shuffle.
+        options = f"0={4 * target.out_channels} 1=1 6={target.weight.numel()}"
+        spread = Layer("Convolution", [source], options, tensors=[(f"{name}.weight", "transposed")])
+        return _unary(functional.pixel_shuffle, spread)
+    if isinstance(target, nn.Linear):
+        options = f"3=1 5=1 6=1 8={target.out_features} 9={target.in_features} 10=4"
+        return Layer("Gemm", [source], options, tensors=[(f"{name}.weight", "kernel"), (f"{name}.bias", "kernel")])
+    if isinstance(target, nn.LayerNorm):
+        tensors = [(f"{name}.weight", "plain"), (f"{name}.bias", "plain")]
+        return Layer("LayerNorm", [source], f"0={target.normalized_shape[0]} 1={target.eps:e}", tensors=tensors)
+    if isinstance(target, WindowAttention):
+        return attend(target, name, *arguments)
+    if target is to_windows:
+        return to_tokens(*arguments)
+    if target is from_windows:
+        return from_tokens(*arguments)
+    if target is torch.narrow:
+        return crop(source, arguments[1] - 1, arguments[2], arguments[2] + arguments[3])
+    if isinstance(target, nn.ReLU | nn.LeakyReLU) or target is torch.relu:
+        return _rectifier(node, source, getattr(target, "negative_slope", 0))
     if isinstance(target, nn.Identity):
         return source
-    if target in _SIMPLE:
-        return _Layer(_SIMPLE[target][0], [source], _SIMPLE[target][1])
+    if isinstance(target, nn.Softshrink):
+        return Layer("Shrink", [source], f"0={target.lambd:e} 1={target.lambd:e}")
+    if isinstance(target, GlobalMean):
+        return Layer("Reshape", [Layer("Pooling", [source], "0=1 4=1", zoom=0)], "0=1 1=1 2=-1")
+    if isinstance(target, ChannelPool):
+        return Layer("Concat", [Layer("Reduction", [source], f"0={kind} 1=0 -23303=1,0 4=1 5=1") for kind in (4, 3)])
+    if (kind := type(target) if isinstance(target, nn.Module) else target) in _UNARY:
+        return _unary(kind, source)
     if target is concatenate_input_noise_map:
-        return _Layer("Concat", [_average(arguments[1], 2), _Layer("Reorg", [source], "0=2")])
+        return Layer("Concat", [_average(arguments[1], 2), _unary(functional.pixel_unshuffle, source)])
     if target is functional.avg_pool2d:
         return _average(*arguments)
     if target is torch.cat:
-        return _Layer("Concat", list(source))
-    if target is operator.add:
-        if isinstance(arguments[1], _Layer):
-            return _Layer("BinaryOp", list(arguments), "0=0")
-        return _Layer("BinaryOp", [source], f"0=0 1=1 2={arguments[1]:e}")
+        return Layer("Concat", list(source))
+    if target in _BINARY:
+        if isinstance(arguments[1], Layer):
+            return Layer("BinaryOp", list(arguments), f"0={_BINARY[target]}")
+        return Layer("BinaryOp", [source], f"0={_BINARY[target]} 1=1 2={arguments[1]:.8e}")
     raise NotImplementedError(f"no ncnn layer for {target}")
-
-
-def _in_order(outputs: list[_Layer]) -> list[_Layer]:
-    """The layers that `outputs` depend on, each after its inputs."""
-    seen: dict[_Layer, None] = {}
-
-    def visit(layer: _Layer) -> None:
-        if layer not in seen:
-            for source in layer.inputs:
-                visit(source)
-            seen[layer] = None
-
-    for output in outputs:
-        visit(output)
-    return list(seen)
-
-
-def _as_text(layers: list[_Layer]) -> str:
-    """ncnn frees a blob when it is read, so a value with several readers goes through a Split."""
-    lines: list[str] = []
-    copies: dict[_Layer, list[str]] = {}
-    blobs = len(layers)
-    for number, layer in enumerate(layers):
-        name, inputs = layer.name or f"v{number}", [copies[source].pop() for source in layer.inputs]
-        lines.append(" ".join([layer.kind, f"l{number}", str(len(inputs)), "1", *inputs, name, layer.options]).strip())
-        copies[layer], readers = [name], sum(other.inputs.count(layer) for other in layers)
-        if readers > 1:
-            copies[layer], blobs = [f"{name}_{copy}" for copy in range(readers)], blobs + readers
-            lines.append(" ".join(["Split", f"s{number}", "1", str(readers), name, *copies[layer]]))
-    return "\n".join(["7767517", f"{len(lines)} {blobs}", *lines, ""])

@@ -6,7 +6,7 @@ import numpy as np
 
 from ffdenoise.images.pixels import bands, is_gray
 from ffdenoise.inference.estimation import Analysis
-from ffdenoise.inference.pipeline import Part, split
+from ffdenoise.inference.parts import Part, split
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
-"""Running a network over an image of any size in tiles whose halo makes them equal to one whole pass."""
+"""Running a network over an image of any size in tiles: exactly by their halo, or else faded into each other."""
 
+import math
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -9,6 +10,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from ffdenoise.images.pixels import bands, repeated
 from ffdenoise.inference.backend import Backend, Signature, TileLimits
 from ffdenoise.inference.scaling import Scaling
 
@@ -20,6 +22,7 @@ CALL_PIXELS = 2000
 """The fixed cost of a tile, as the number of pixels that take as long."""
 SHARED_PIXELS = 200 * 200
 """A smaller image would be mostly halo if shared out, which wastes the cores that other images could use."""
+MEANS_BAND = 48
 
 
 @lru_cache(maxsize=64)
@@ -33,7 +36,9 @@ def plan_tiles(height: int, width: int, signature: Signature, limits: TileLimits
     def counts(side: int) -> tuple[np.ndarray, np.ndarray]:
         """Each number of tiles that a side could be cut into, and the extent of the longest with its halo."""
         count = np.arange(1, side // max(halo, multiple) + 2)
-        return count, (np.ceil(side / count / multiple) * multiple + halo * np.minimum(count - 1, 2))
+        return count, np.ceil(side / count / multiple) * multiple + halo * np.minimum(
+            (count - 1) * (1 + signature.blends), 2
+        )
 
     (down, tall), (across, wide) = counts(height), counts(width)
     area = np.outer(tall, wide)
@@ -65,6 +70,43 @@ def as_planes(values: np.ndarray, multiple: int) -> np.ndarray:
     return np.pad(planes, padding, mode="edge") if any(after for _, after in padding) else planes
 
 
+def sample_lines(side: int, share: float, *, band: int, cell: int) -> np.ndarray:
+    """Evenly spread bands that cover about `share` of a side, in whole cells. Their crossings make a small image."""
+    count = max(round(side * share / band), 4)
+    if count * band >= side - band:
+        return np.arange(side // cell * cell)
+    starts = np.linspace(0, side - band, count).astype(int) // cell * cell
+    return (starts[:, None] + np.arange(band)).ravel()
+
+
+def _with_common_means(backend: Backend, image: np.ndarray, scaling: Scaling) -> Backend:
+    """Tiles that each pooled their own features would differ in tone. All take the means of one even sample."""
+    height, width = image.shape[:2]
+    share = math.sqrt(np.clip(height * width / 16, 40_000, 250_000) / (height * width))
+    rows, columns = (sample_lines(side, share, band=MEANS_BAND, cell=1) for side in (height, width))
+    sample = scaling.to_network(image.take(rows, 0).take(columns, 1))
+    return backend.with_means_of(as_planes(sample, backend.signature.multiple))
+
+
+def _as_levels(sigma: Sigma, window: Window, scaling: Scaling, multiple: int) -> np.ndarray:
+    level = np.asarray(sigma(window) if callable(sigma) else sigma)
+    if level.ndim < 3:
+        return (level.reshape(-1, 1, 1) / scaling.scale).astype(np.float32)
+    return as_planes((level if callable(sigma) else level[window]) / scaling.scale, multiple)
+
+
+def _times(window: Window, scale: int) -> Window:
+    rows, columns = (slice(span.start * scale, span.stop * scale) for span in window)
+    return rows, columns
+
+
+def _fade(span: slice, side: int, overlap: int) -> np.ndarray:
+    """A tile's weight along one axis. It is 0 near a cut edge, and the weights of two neighbours sum to 1."""
+    position = np.arange(span.start, min(span.stop + overlap, side), dtype=np.float32) + 0.5
+    rise, fall = (np.clip(2 * (position - edge) / overlap - 0.5, 0, 1) for edge in (span.start, span.stop))
+    return (rise if span.start else 1) - fall
+
+
 def run_network(
     backend: Backend,
     image: np.ndarray,
@@ -74,37 +116,52 @@ def run_network(
     strength: float = 1,
     out: np.ndarray | None = None,
 ) -> np.ndarray:
-    """Denoise an HxWxC image. `scaling` takes its values and `sigma` to 0..1; by default they are there already.
+    """Denoise, and perhaps enlarge, an HxWxC image. `scaling` takes its values and `sigma` to 0..1, if they are not.
 
-    Only a tile at a time is held in floating point, so memory is the input, the output and a constant.
+    Only a tile at a time is held in floating point, so memory is the input, the output and a constant. A network
+    that `blends` needs the whole image's noise in float32 too.
     """
-    signature, scaling = backend.signature, scaling or Scaling()
-    result = np.empty(image.shape, image.dtype) if out is None else out
+    signature, scaling, (height, width, channels) = backend.signature, scaling or Scaling(), image.shape
+    scale, halo = signature.scale, signature.halo
+    result = np.empty((height * scale, width * scale, channels), image.dtype) if out is None else out
+    windows = plan_tiles(height, width, signature, backend.tile_limits(), backend.workers)
+    if signature.pools and height * width > SHARED_PIXELS:
+        backend = _with_common_means(backend, image, scaling)
 
-    def run_tile(window: Window) -> None:
+    def find_noise(window: Window, before: int, after: int) -> tuple[np.ndarray, Window]:
+        """What to subtract in the window with these margins, and where that is."""
         rows, columns = (
-            slice(max(span.start - signature.halo, 0), min(span.stop + signature.halo, side))
-            for span, side in zip(window, image.shape, strict=False)
+            slice(max(span.start - before, 0), min(span.stop + after, side))
+            for span, side in zip(window, (height, width), strict=True)
         )
         noisy = scaling.to_network(image[rows, columns])
         level = None
         if signature.conditioned and sigma is not None:
-            level = np.asarray(sigma((rows, columns)) if callable(sigma) else sigma)
-            if level.ndim < 3:
-                level = (level.reshape(-1, 1, 1) / scaling.scale).astype(np.float32)
-            else:
-                level = as_planes(
-                    (level if callable(sigma) else level[rows, columns]) / scaling.scale, signature.multiple
-                )
+            level = _as_levels(sigma, (rows, columns), scaling, signature.multiple)
         output = backend.predict(as_planes(noisy, signature.multiple), level, coarse=image.dtype == np.uint8)
-        inner = tuple(
-            slice(span.start - outer.start, span.stop - outer.start)
-            for span, outer in zip(window, (rows, columns), strict=True)
-        )
-        output = output.transpose(1, 2, 0)[inner]
-        noise = output if signature.predicts == "noise" else noisy[inner] - output
-        result[window] = scaling.subtract(image[window], noise, strength)
+        output = output.transpose(1, 2, 0)[: scale * noisy.shape[0], : scale * noisy.shape[1]]
+        return output if signature.predicts == "noise" else repeated(noisy, scale) - output, (rows, columns)
 
-    height, width = image.shape[:2]
-    run_each(backend, run_tile, plan_tiles(height, width, signature, backend.tile_limits(), backend.workers))
+    def run_tile(window: Window) -> None:
+        noise, outer = find_noise(window, halo, halo)
+        rows, columns = (
+            slice(span.start - around.start, span.stop - around.start)
+            for span, around in zip(window, outer, strict=True)
+        )
+        inner = noise[_times((rows, columns), scale)]
+        result[_times(window, scale)] = scaling.subtract(repeated(image[window], scale), inner, strength)
+
+    def fade_tile(window: Window) -> tuple[np.ndarray, Window]:
+        noise, outer = find_noise(window, 0, 2 * halo)
+        down, across = (_fade(span, side, 2 * halo) for span, side in zip(window, (height, width), strict=True))
+        return noise * np.outer(down, across)[..., None], outer
+
+    if not signature.blends or len(windows) == 1:
+        run_each(backend, run_tile, windows)
+        return result
+    blended = np.zeros(image.shape, np.float32)
+    for noise, outer in _pool(backend.workers, os.getpid()).map(fade_tile, windows):
+        blended[outer] += noise
+    for rows in bands(image):
+        result[rows] = scaling.subtract(image[rows], blended[rows], strength)
     return result

@@ -1,4 +1,4 @@
-"""What every network family has in common, and the one calling convention for denoisers."""
+"""What every network family has in common, and the calling conventions for denoising and enlarging."""
 
 from typing import Any, ClassVar, Self
 
@@ -19,8 +19,16 @@ class Network(nn.Module):
     multiple: ClassVar[int] = 2
     stride: ClassVar[int] = 1
     """How many input pixels lie behind one output value, each way."""
+    scale = 1
+    """How many output pixels each input pixel becomes, each way."""
+    views: ClassVar[tuple[str, ...]] = ()
+    """The names of its outputs, where it has several. It starts as the first."""
     halo: int
     """How far, in pixels, an input can affect an output. A multiple of `multiple`."""
+    blends: ClassVar[bool] = False
+    """Whether it reaches past its halo, so that tiles must be faded into each other."""
+    pools = False
+    """Whether it has `GlobalMean` layers."""
 
     def __init__(self, num_input_channels: int, *, predicts: str, **options: Any) -> None:
         super().__init__()
@@ -42,7 +50,7 @@ class Network(nn.Module):
             noise_sigma = broadcastable_sigma(noise_sigma, x)
             if noise_sigma.shape[2:] != (1, 1):
                 noise_sigma = self._pad(noise_sigma.expand(-1, -1, *x.shape[2:]))
-        height, width = ((side + self.stride - 1) // self.stride for side in x.shape[2:])
+        height, width = ((side * self.scale + self.stride - 1) // self.stride for side in x.shape[2:])
         return self.core(self._pad(x), noise_sigma).narrow(2, 0, height).narrow(3, 0, width)
 
     def _pad(self, image: Tensor) -> Tensor:
@@ -50,6 +58,12 @@ class Network(nn.Module):
         if not torch.compiler.is_exporting() and rows == columns == 0:
             return image
         return functional.pad(image, (0, columns, 0, rows), mode="replicate")
+
+    def view(self, name: str) -> Self:
+        """A network that shares these weights and gives the named output."""
+        if name not in self.views:
+            raise InputError(f"a {self.family} model has no output {name}")
+        return self
 
     def folded(self) -> Self:
         """The same function in evaluation mode, with BatchNorm merged into the convolutions where that is possible."""
@@ -66,3 +80,14 @@ class Denoiser(nn.Module):
     def forward(self, x: Tensor, sigma: Any = None) -> Tensor:
         output = self.network(x, sigma).to(x.dtype)
         return x - output if self.network.predicts == "noise" else output
+
+
+class Upscaler(nn.Module):
+    """`net(x, scale)` is the unclamped clean estimate at 2 or 4 times the size. NCHW on 0..1."""
+
+    def __init__(self, network: Network) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, x: Tensor, scale: int = 2) -> Tensor:
+        return self.network.view(f"x{scale}")(x)

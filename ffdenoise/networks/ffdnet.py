@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from ffdenoise.networks.base import Network
-from ffdenoise.networks.layers import concatenate_input_noise_map, upsamplefeatures
+from ffdenoise.networks.layers import concatenate_input_noise_map, start_near_identity, upsamplefeatures
 
 # It branches on shapes, so a traced graph keeps it as one step.
 torch.fx.wrap("concatenate_input_noise_map")
@@ -63,9 +63,8 @@ class FFDNet(Network):
                 # IPOL's start, kept as its code runs: a small scale of random sign, whatever the width.
                 layer.weight.normal_(std=math.sqrt(2 / (9 * 64))).clamp_(-0.025, 0.025)
         if not batch_norm:
-            # Without normalisation, a deep plain stack learns fastest from near the identity.
             for layer in convolutions[1:-1]:
-                layer.weight.mul_(0.1)[:, :, 1, 1].diagonal().add_(1)
+                start_near_identity(layer)
             convolutions[-1].weight.zero_()
 
     @torch.no_grad()

@@ -1,9 +1,9 @@
-"""The reversible down- and up-sampling that lets a network work at half size, and the noise map that joins it."""
+"""The layers that families share or that back ends must know: reversible sampling, the noise map, blocks, pools."""
 
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 
 from ffdenoise.errors import InputError
@@ -81,3 +81,48 @@ def concatenate_input_noise_map(image: Tensor, noise_sigma: Any) -> Tensor:
     if sigma.shape[2:] != (1, 1):
         sigma = functional.avg_pool2d(sigma.expand(-1, -1, *image.shape[2:]), 2)
     return torch.cat([sigma.expand(*image.shape[:2], *parts.shape[2:]), parts], dim=1)
+
+
+class GlobalMean(nn.Module):
+    """Each feature's mean over the image. Tiling finds these layers, and gives every tile the whole image's means."""
+
+    def forward(self, features: Tensor) -> Tensor:
+        return features.mean((2, 3), keepdim=True)
+
+
+@torch.no_grad()
+def start_near_identity(convolution: nn.Conv2d) -> nn.Conv2d:
+    """Without normalisation or skips, a deep stack of 3x3 convolutions learns fastest from here."""
+    nn.init.kaiming_normal_(convolution.weight).mul_(0.1)[:, :, 1, 1].diagonal().add_(1)
+    nn.init.zeros_(convolution.get_parameter("bias"))
+    return convolution
+
+
+class ChannelPool(nn.Module):
+    """Two maps: the largest and the mean of the features at each position."""
+
+    def forward(self, features: Tensor) -> Tensor:
+        return torch.cat([features.amax(1, keepdim=True), features.mean(1, keepdim=True)], 1)
+
+
+class PreciseConv2d(nn.Conv2d):
+    """Stays out of mixed precision, for the image itself: bfloat16 holds no more than an 8-bit pixel."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        with torch.autocast(input.device.type, enabled=False):
+            return super().forward(input)
+
+
+class ResidualBlock(nn.Module):
+    """Two 3x3 convolutions with an activation, by default ReLU, between them. It starts near the identity."""
+
+    def __init__(self, width: int, activation: nn.Module | None = None) -> None:
+        super().__init__()
+        first, second = (nn.Conv2d(width, width, 3, padding=1) for _ in range(2))
+        with torch.no_grad():
+            nn.init.kaiming_normal_(first.weight)
+            nn.init.kaiming_normal_(second.weight).mul_(0.1)
+        self.layers = nn.Sequential(first, activation or nn.ReLU(inplace=True), second)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return features + self.layers(features)

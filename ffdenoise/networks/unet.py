@@ -1,43 +1,47 @@
-"""A light blind U-Net on FFDNet's half-size sub-images: the network of the `real` model."""
+"""Light U-Nets on FFDNet's half-size sub-images: the networks of the `real` and `fast` models."""
 
 import math
 from collections.abc import Sequence
-from typing import Any, Literal, cast
+from typing import Any, ClassVar, Literal, cast
 
 import torch
 from torch import Tensor, nn
 
 from ffdenoise.networks.base import Network
-from ffdenoise.networks.layers import downsample, upsamplefeatures
+from ffdenoise.networks.layers import (
+    ResidualBlock,
+    concatenate_input_noise_map,
+    downsample,
+    start_near_identity,
+    upsamplefeatures,
+)
+
+torch.fx.wrap("concatenate_input_noise_map")
 
 
-class ResidualBlock(nn.Module):
+class PlainBlock(nn.Sequential):
+    """Two convolutions with a ReLU each. With no addition, streaming need not copy or keep its input."""
+
     def __init__(self, width: int) -> None:
         super().__init__()
-        first, second = (nn.Conv2d(width, width, 3, padding=1) for _ in range(2))
-        with torch.no_grad():
-            nn.init.kaiming_normal_(first.weight)
-            nn.init.kaiming_normal_(second.weight).mul_(0.1)
-        self.layers = nn.Sequential(first, nn.ReLU(inplace=True), second)
-
-    def forward(self, features: Tensor) -> Tensor:
-        return features + self.layers(features)
+        for _ in range(2):
+            self.extend([start_near_identity(nn.Conv2d(width, width, 3, padding=1)), nn.ReLU(inplace=True)])
 
 
 class Level(nn.Module):
     """Blocks, a detour through the coarser levels, and as many blocks again. The coarsest level is blocks alone."""
 
-    def __init__(self, widths: Sequence[int], blocks: Sequence[int]) -> None:
+    def __init__(self, widths: Sequence[int], blocks: Sequence[int], block: type[nn.Module]) -> None:
         super().__init__()
-        self.before = nn.Sequential(*(ResidualBlock(widths[0]) for _ in range(blocks[0])))
+        self.before = nn.Sequential(*(block(widths[0]) for _ in range(blocks[0])))
         self.coarser = None
         if len(widths) > 1:
             self.coarser = nn.Sequential(
                 nn.Conv2d(widths[0], widths[1], 2, stride=2),
-                Level(widths[1:], blocks[1:]),
+                Level(widths[1:], blocks[1:], block),
                 nn.Conv2d(widths[1], 4 * widths[0], 1),
             )
-            self.after = nn.Sequential(*(ResidualBlock(widths[0]) for _ in range(blocks[0])))
+            self.after = nn.Sequential(*(block(widths[0]) for _ in range(blocks[0])))
 
     def forward(self, features: Tensor) -> Tensor:
         features = self.before(features)
@@ -58,6 +62,7 @@ class LightUNet(Network):
 
     family = "unet"
     multiple = 8
+    block: ClassVar[type[nn.Module]] = ResidualBlock
 
     def __init__(
         self,
@@ -68,8 +73,8 @@ class LightUNet(Network):
         blocks: Sequence[int] = (1, 2, 1),
     ) -> None:
         super().__init__(num_input_channels, predicts=predicts, widths=list(widths), blocks=list(blocks))
-        self.head = nn.Conv2d(4 * self.channels, widths[0], 3, padding=1)
-        self.body = Level(widths, blocks)
+        self.head = nn.Conv2d((4 + self.conditioned) * self.channels, widths[0], 3, padding=1)
+        self.body = Level(widths, blocks, self.block)
         self.tail = nn.Conv2d(widths[0], 4 * self.channels, 3, padding=1)
         self.halo = math.ceil(2 * (self.body.reach(1) + 1) / self.multiple) * self.multiple
         nn.init.kaiming_normal_(self.head.weight)
@@ -77,4 +82,13 @@ class LightUNet(Network):
             nn.init.zeros_(parameter)
 
     def core(self, image: Tensor, sigma: Any) -> Tensor:
-        return upsamplefeatures(self.tail(self.body(self.head(downsample(image)))))
+        parts = concatenate_input_noise_map(image, sigma) if self.conditioned else downsample(image)
+        return upsamplefeatures(self.tail(self.body(self.head(parts))))
+
+
+class FastNet(LightUNet):
+    """Takes FFDNet's input, noise map included. Most of its layers lie on a coarser level, where they are cheap."""
+
+    family = "fast"
+    conditioned = True
+    block = PlainBlock

@@ -1,24 +1,29 @@
 """Noise for training batches. The Gaussian models run on the batch's device and never wait for it."""
 
+from functools import cache
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
+
+from ffdenoise.noise.bicubic import bicubic_matrix
 
 CLIPPED_SHARE = 0.35
 VARYING_SHARE = 0.08
 PER_CHANNEL_SHARE = 0.06
 FLAT_SHARE = 0.01
 FLAT_WEIGHT = 10
+GRAY_SHARE = 0.12
+LOWEST_SHARE = 0.2
 
 
 class Batch(NamedTuple):
-    """NCHW pixels on 0..1."""
+    """NCHW pixels on 0..1. For super-resolution, `clean` is larger than `noisy`."""
 
     noisy: Tensor
     clean: Tensor
     sigma: Tensor
-    """The noise level, of the same shape."""
+    """The noise level, in the shape of `noisy`."""
     weight: Tensor
     """(N,): each patch's weight in the loss."""
     gaussian: Tensor
@@ -62,6 +67,35 @@ def estimation_noise(clean: Tensor, sigma_range: tuple[float, float], generator:
     normal = _normal(clean, generator)
     noisy = _clip_some(clean + sigma * torch.where(shared, normal[:, :1] / 2, normal), 0.6, generator)
     return Batch(noisy, clean, sigma, clean.new_ones(len(clean)), (~shared).flatten().float())
+
+
+def reduced(images: Tensor, factor: int) -> Tensor:
+    """An NCHW batch of square patches, with each side divided by `factor`."""
+    if factor == 1:
+        return images
+    matrix = _reduction(images.shape[-1], factor, images.device)
+    return matrix @ images @ matrix.T
+
+
+@cache
+def _reduction(side: int, factor: int, device: torch.device) -> Tensor:
+    return torch.tensor(bicubic_matrix(side, side // factor), device=device)
+
+
+def reduced_noise(clean: Tensor, sigma_range: tuple[float, float], generator: torch.Generator, *, scale: int) -> Batch:
+    """For super-resolution: a bicubic reduction with white noise, in 8 bits. A fifth gets the lowest level.
+
+    Some patches are gray, noise and all, because that is how a colour network is shown a gray image.
+    """
+    low, high = sigma_range
+    side, gray = clean.shape[-1] // scale * scale, _draw(clean, generator) < GRAY_SHARE
+    clean = torch.where(gray, clean.mean(1, keepdim=True), clean)[..., :side, :side]
+    small = reduced(clean, scale)
+    position = ((_draw(clean, generator) - LOWEST_SHARE) / (1 - LOWEST_SHARE)).clamp(min=0)
+    sigma, normal = ((low + (high - low) * position) / 255).expand_as(small), _normal(small, generator)
+    noisy = _clip_some(small + sigma * torch.where(gray, normal[:, :1], normal), 1, generator)
+    ones = clean.new_ones(len(clean))
+    return Batch(noisy, clean, sigma, ones, ones)
 
 
 def paired_batch(noisy: Tensor, clean: Tensor) -> Batch:

@@ -1,5 +1,7 @@
 """One optimisation step, made fast for the device it runs on."""
 
+import copy
+
 import torch
 from torch import nn
 from torch.nn.parallel import DistributedDataParallel
@@ -26,9 +28,18 @@ class Engine:
         device, cuda = processes.device, processes.device.type == "cuda"
         self._recipe, self._processes = recipe, processes
         self._mixed = (cuda or recipe.bfloat16) and _has_bfloat16(device)
-        self.network = network.to(device, memory_format=torch.channels_last).train().requires_grad_()  # type: ignore[call-overload]
-        self.optimizers = build_optimizers(network, recipe, dtype=torch.bfloat16 if self._mixed else torch.float32)
-        self._objective = build_objective(network, recipe.loss)
+        self._network = self.network = network.requires_grad_()
+        """What is validated and saved: the trained network, or its moving average."""
+        self._objective = build_objective(network, recipe).to(device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
+        self._parameters = [parameter for parameter in self._objective.parameters() if parameter.requires_grad]
+        dtype = torch.bfloat16 if self._mixed else torch.float32
+        self.optimizers = build_optimizers(self._parameters, recipe, dtype=dtype)
+        self.extras = nn.ModuleDict()
+        """What else resuming needs."""
+        if recipe.adversarial:
+            self.extras["discriminator"] = self._objective.get_submodule("adversary.discriminator")
+        if recipe.averaging:
+            self.extras["trained"], self.network = network, copy.deepcopy(network)
         if processes.count > 1:
             self._objective = DistributedDataParallel(self._objective)
         if cuda:
@@ -45,18 +56,22 @@ class Engine:
             loss, errors = self._objective(batch)
         loss.backward()
         if self._recipe.clip_norm:
-            nn.utils.clip_grad_norm_(self.network.parameters(), self._recipe.clip_norm, foreach=True)
+            nn.utils.clip_grad_norm_(self._parameters, self._recipe.clip_norm, foreach=True)
         for optimizer in self.optimizers:
             for group in optimizer.param_groups:
                 group["lr"] = rate
             optimizer.step()
             optimizer.zero_grad()
+        if self._recipe.averaging:
+            with torch.no_grad():
+                averaged, trained = list(self.network.parameters()), list(self._network.parameters())
+                torch._foreach_lerp_(averaged, trained, 1 - self._recipe.averaging)  # type: ignore[arg-type]
         self._sums += torch.stack([loss.detach(), -10 * (errors + 1e-10).log10().mean()])
         self._finite &= loss.isfinite()
         self._steps += 1
 
     def orthogonalize(self) -> None:
-        svd_orthogonalization(self.network)
+        svd_orthogonalization(self._network)
 
     def take_means(self) -> list[float]:
         """The loss and the PSNR since the last call."""

@@ -39,6 +39,8 @@ class Source:
         self._recipe, self._processes, self._noise, self._count = recipe, processes, noise, count
         self._seed = recipe.seed + (noise != recipe.noise or database.paired)
         self.size, side, self._make_pair = size or database.patch_size, size, None
+        if recipe.scales and (database.paired or noise != "uniform" or self.size < max(recipe.scales)):
+            raise InputError("super-resolution trains on clean patches, no smaller than the scale, with uniform noise")
         if not database.paired and noise not in GAUSSIAN:
             self._make_pair, side = pair_maker(noise, self.size)
             side = max(self.size, min(side, int(np.median(database.sizes.min(axis=1)))))
@@ -60,6 +62,8 @@ class Source:
             pairs = [self._make_pair(patch, self.size, rng) for patch in patches.permute(0, 2, 3, 1).numpy()]
             return batches.paired_batch(*(_to_batch(images) for images in zip(*pairs, strict=True)))
         generator = torch.Generator(patches.device).manual_seed(int(rng.integers(2**63)))
+        if scales := self._recipe.scales:
+            return batches.reduced_noise(patches, self._recipe.noise_range, generator, scale=scales[step % len(scales)])
         return GAUSSIAN[self._noise](patches, self._recipe.noise_range, generator)
 
     def stream(self, start: int) -> Iterator[Batch]:

@@ -39,7 +39,10 @@ def train(recipe: Recipe, log_dir: str | Path, *, device: str | None = None) -> 
             raise InputError(f"{recipe.init_from} is a colour model, so it cannot be trained with --gray")
         recipe = replace(recipe, family=network.family, network={}, gray=network.channels == 1)
     else:
-        network = FAMILIES[recipe.family](1 if recipe.gray else 3, **recipe.network)
+        try:
+            network = FAMILIES[recipe.family](1 if recipe.gray else 3, **recipe.network)
+        except (TypeError, ValueError, RuntimeError, IndexError) as error:
+            raise InputError(f"{recipe.network} does not describe a {recipe.family} network: {error}") from error
     return _run(network, recipe, Path(log_dir), device, None)
 
 
@@ -47,6 +50,7 @@ def resume(log_dir: str | Path, *, device: str | None = None, **changes: Any) ->
     """Continue the run in `log_dir` with its own recipe, less the `changes`."""
     checkpoint = read_resumable(Path(log_dir))
     recipe = Recipe(**checkpoint["training"]["recipe"])
+    changes |= {"network": recipe.network | changes.get("network", {})}
     for name in ("preset", "gray", "family", "network", "optimizer", "init_from"):
         if name in changes and changes[name] != getattr(recipe, name):
             raise InputError(f"the run in {log_dir} has {name}={getattr(recipe, name)}, which resuming cannot change")
@@ -63,6 +67,7 @@ def _run(network: Network, recipe: Recipe, folder: Path, device: str | None, sav
             state = State(**{field.name: saved["training"][field.name] for field in fields(State)})
             for optimizer, stored in zip(engine.optimizers, saved["optimizers"], strict=True):
                 optimizer.load_state_dict(stored)
+            engine.extras.load_state_dict(saved.get("extras", {}))
         run = Run(engine, feed, recipe, state, processes)
         if processes.rank == 0:
             facts = {"data": feed.data, "hardware": engine.hardware, "total_steps": run.total_steps}
@@ -156,4 +161,4 @@ class Run:
         self._check_finite()
         self._saved_at = self.state.seconds
         if self.folder:
-            self.folder.save(self.engine.network, self.engine.optimizers, also=list(also))
+            self.folder.save(self.engine, also=list(also))

@@ -6,32 +6,52 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ffdenoise.networks import BFFDNet, Denoiser, Network
-from ffdenoise.noise.batches import Batch
+from ffdenoise.networks import LFDSR, BFFDNet, Denoiser, Network
+from ffdenoise.noise.batches import Batch, reduced
+from ffdenoise.training.adversarial import Adversary
+from ffdenoise.training.recipe import Recipe
 
 QUANTISATION_VARIANCE = 1 / 12 / 255**2
+CHARBONNIER_EPSILON = 1e-3
+VARIATION_WEIGHT = 2e-3
+"""The paper gives none. At 1, the total variation would outweigh the error and flatten the image."""
 
 
-def _reference(error: Tensor, batch: Batch) -> Tensor:
+def _mean_square(miss: Tensor) -> Tensor:
+    return miss.square().mean((1, 2, 3))
+
+
+def _reference(miss: Tensor, batch: Batch) -> Tensor:
     """The paper's equation: squared error summed over the patch, halved."""
-    return error * batch.clean[0].numel() / 2
+    return miss.square().sum((1, 2, 3)) / 2
 
 
-def _balanced(error: Tensor, batch: Batch) -> Tensor:
+def _balanced(miss: Tensor, batch: Batch) -> Tensor:
     """The error grows about as sigma does, so dividing by it gives every level a like say."""
-    return 10 * error / (batch.sigma.mean((1, 2, 3)) + 5 / 255)
+    return 10 * _mean_square(miss) / (batch.sigma.mean((1, 2, 3)) + 5 / 255)
 
 
-def _logarithmic(error: Tensor, batch: Batch) -> Tensor:
+def _logarithmic(miss: Tensor, batch: Batch) -> Tensor:
     """PSNR itself, levelled off near 47 dB. It needs no noise level."""
-    return 0.1 * torch.log1p(error / 2e-5)
+    return 0.1 * torch.log1p(_mean_square(miss) / 2e-5)
+
+
+def _absolute(miss: Tensor, batch: Batch) -> Tensor:
+    return miss.abs().mean((1, 2, 3))
+
+
+def _charbonnier(miss: Tensor, batch: Batch) -> Tensor:
+    return (miss.square() + CHARBONNIER_EPSILON**2).sqrt().mean((1, 2, 3))
 
 
 LOSSES: dict[str, Callable[[Tensor, Batch], Tensor]] = {
     "reference": _reference,
     "balanced": _balanced,
     "logarithmic": _logarithmic,
+    "l1": _absolute,
+    "charbonnier": _charbonnier,
 }
+"""Each patch's loss, from the estimate less the clean patch."""
 
 
 class DenoisingObjective(nn.Module):
@@ -40,14 +60,38 @@ class DenoisingObjective(nn.Module):
     The error of the clean estimate equals that of the predicted noise, so one loss serves both kinds of network.
     """
 
-    def __init__(self, network: Network, loss: str) -> None:
+    def __init__(self, network: Network, loss: str, adversary: Adversary | None) -> None:
         super().__init__()
-        self.denoiser, self._loss = Denoiser(network), LOSSES[loss]
+        self.denoiser, self._loss, self.adversary = Denoiser(network), LOSSES[loss], adversary
 
     def forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
         estimate = self.denoiser(batch.noisy, batch.sigma if self.denoiser.network.conditioned else None)
-        error = (estimate - batch.clean).square().mean((1, 2, 3))
-        return (batch.weight * self._loss(error, batch)).mean(), error.detach()
+        miss = estimate - batch.clean
+        loss = (batch.weight * self._loss(miss, batch)).mean()
+        return loss + self.adversary(estimate, batch.clean) if self.adversary else loss, _mean_square(miss.detach())
+
+
+class PyramidObjective(nn.Module):
+    """LFDSR's content, total-variation and denoising losses, at every level.
+
+    A level's noise is all that parts its input from the clean image of that size. At the first, it is the added noise.
+    """
+
+    def __init__(self, network: LFDSR, loss: str) -> None:
+        super().__init__()
+        self.network, self._loss = network, LOSSES[loss]
+
+    def forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        count = 1 if batch.clean.shape[-1] == 2 * batch.noisy.shape[-1] else 2
+        with torch.autocast(batch.noisy.device.type, enabled=False):
+            targets = [reduced(batch.clean, 2**level) for level in range(count, -1, -1)]
+        terms = []
+        for number, (denoised, enlarged) in enumerate(self.network.pyramid(batch.noisy, count)):
+            variation = sum(_absolute(enlarged.diff(dim=axis), batch) for axis in (2, 3))
+            terms.append(self._loss(enlarged - targets[number + 1], batch) + VARIATION_WEIGHT * variation)
+            if self.network.config["denoiser"]:
+                terms.append(self._loss(denoised - targets[number], batch))
+        return torch.stack(terms).sum(0).mean(), _mean_square(enlarged.detach() - batch.clean)
 
 
 class EstimationObjective(nn.Module):
@@ -61,13 +105,12 @@ class EstimationObjective(nn.Module):
         separated, cells = (output.float() for output in self.network.separate(batch.noisy))
         with torch.autocast(batch.noisy.device.type, enabled=False):
             noise, level = batch.noisy - batch.clean, batch.sigma.square().mean((1, 2, 3)).sqrt()
-            error = (separated - noise).square().mean((1, 2, 3))
             # The corrector learns the paper's case alone: one level, neither clipped nor rounded.
             uniform = batch.sigma.amin((1, 2, 3)) == batch.sigma.amax((1, 2, 3))
             uniform &= (255 * batch.noisy + 0.01).frac().amax((1, 2, 3)) > 0.02
             correction = (self.network.correct(separated.detach().std((1, 2, 3))) - level).abs() * uniform
-            paper = batch.gaussian * (5 * _balanced(error, batch) + correction)
-            return paper.mean() + self._head_loss(cells, noise, batch), error.detach()
+            paper = batch.gaussian * (5 * _balanced(separated - noise, batch) + correction)
+            return paper.mean() + self._head_loss(cells, noise, batch), _mean_square(separated.detach() - noise)
 
     def _head_loss(self, cells: Tensor, noise: Tensor, batch: Batch) -> Tensor:
         log_sigma, log_error, white_logit = cells.split([self.network.channels, 1, 1], dim=1)
@@ -90,5 +133,10 @@ def _is_white(noise: Tensor) -> Tensor:
     return (torch.stack(products).abs().amax(0) < 0.1 * power) | (power < 4 * QUANTISATION_VARIANCE)
 
 
-def build_objective(network: Network, loss: str) -> nn.Module:
-    return EstimationObjective(network) if isinstance(network, BFFDNet) else DenoisingObjective(network, loss)
+def build_objective(network: Network, recipe: Recipe) -> nn.Module:
+    if isinstance(network, BFFDNet):
+        return EstimationObjective(network)
+    if isinstance(network, LFDSR):
+        return PyramidObjective(network, recipe.loss)
+    adversary = Adversary(network.channels, recipe.critic_width, recipe.vgg) if recipe.adversarial else None
+    return DenoisingObjective(network, recipe.loss, adversary)

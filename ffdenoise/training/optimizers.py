@@ -1,7 +1,7 @@
 """Muon, and the reference's SVD orthogonalisation. Both act on convolutions of one shape as a single batch."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import torch
@@ -19,12 +19,11 @@ def _by_shape(weights: Iterable[Tensor]) -> list[list[Tensor]]:
 
 def _as_matrices(weights: Iterable[Tensor]) -> Tensor:
     """One filter a row, in channels-last order, which is how training stores them."""
-    return torch.stack([weight.permute(0, 2, 3, 1).flatten(1) for weight in weights])
+    return torch.stack([weight.movedim(1, -1).flatten(1) for weight in weights])
 
 
 def _as_filters(matrices: Tensor, like: Tensor) -> list[Tensor]:
-    outputs, inputs, height, width = like.shape
-    return list(matrices.reshape(-1, outputs, height, width, inputs).permute(0, 1, 4, 2, 3))
+    return list(matrices.reshape(-1, *like.movedim(1, -1).shape).movedim(-1, 2))
 
 
 @torch.no_grad()
@@ -47,7 +46,7 @@ def _newton_schulz(matrices: Tensor, dtype: torch.dtype) -> Tensor:
 
 
 class Muon(torch.optim.Optimizer):
-    """Orthogonalised Nesterov momentum for convolution weights, scaled to the size of an Adam update.
+    """Orthogonalised Nesterov momentum for weight matrices, scaled to the size of an Adam update.
 
     `torch.optim.Muon` takes only matrices, and always works in bfloat16, which most processors only emulate.
     """
@@ -71,10 +70,16 @@ class Muon(torch.optim.Optimizer):
             torch._foreach_add_(weights, _as_filters(update, weights[0]), alpha=-group["lr"] * size)
 
 
-def build_optimizers(network: nn.Module, recipe: Recipe, *, dtype: torch.dtype) -> list[torch.optim.Optimizer]:
-    parameters = list(network.parameters())
+def _is_matrix(parameter: Tensor) -> bool:
+    """A convolution's weight, or that of a linear layer large enough to gain from being orthogonalised."""
+    return parameter.ndim == 4 or (parameter.ndim == 2 and min(parameter.shape) >= 16)
+
+
+def build_optimizers(
+    parameters: Sequence[Tensor], recipe: Recipe, *, dtype: torch.dtype
+) -> list[torch.optim.Optimizer]:
     if recipe.optimizer == "adam":
         return [torch.optim.AdamW(parameters, weight_decay=recipe.weight_decay, fused=True)]
-    muon = Muon([weight for weight in parameters if weight.ndim == 4], weight_decay=recipe.weight_decay, dtype=dtype)
-    others = [parameter for parameter in parameters if parameter.ndim != 4]
+    muon = Muon(filter(_is_matrix, parameters), weight_decay=recipe.weight_decay, dtype=dtype)
+    others = [parameter for parameter in parameters if not _is_matrix(parameter)]
     return [muon, *([torch.optim.Adam(others, betas=(0.9, 0.99), fused=True)] if others else [])]

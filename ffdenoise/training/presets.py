@@ -1,13 +1,16 @@
-"""The recipes behind the shipped models."""
+"""The recipes behind the shipped models, which have those models' names, and the recipes of the papers."""
 
 from dataclasses import replace
+from typing import Any
 
 from ffdenoise.training.recipe import Recipe
 
 _MUON = Recipe(
     optimizer="muon", schedule="linear", clip_norm=1, no_orthog=True, bfloat16=True, epochs=20, save_every=50
 )
-_FFDNET = replace(_MUON, network={"batch_norm": False}, noise="mixed", loss="balanced", weight_decay=0.03)
+_DECAYING = replace(_MUON, weight_decay=0.03)
+_FFDNET = replace(_DECAYING, network={"batch_norm": False}, noise="mixed", loss="balanced", batch_size=14)
+_FAST = replace(_FFDNET, family="fast", patch_size=64)
 _BFFDNET = replace(
     _MUON,
     family="bffdnet",
@@ -21,33 +24,57 @@ _BFFDNET = replace(
     lr=2e-3,
     epochs=5,
 )
-
-PRESETS = {
-    name: replace(recipe, preset=name)
-    for name, recipe in {
-        "ffdnet-gray": replace(_FFDNET, gray=True, batch_size=14, patch_size=64, lr=8e-4, steps=36_000),
-        "ffdnet-color": replace(_FFDNET, batch_size=14, patch_size=52, lr=6.5e-4, steps=40_500),
-        "bffdnet-gray": replace(_BFFDNET, gray=True, steps=4000),
-        "bffdnet-color": replace(_BFFDNET, steps=4000),
-        "real": replace(
-            _MUON,
-            family="unet",
-            noise="realistic",
-            loss="logarithmic",
-            batch_size=16,
-            patch_size=64,
-            lr=1e-3,
-            weight_decay=0.03,
-            steps=18_000,
-            epochs=10,
-        ),
-    }.items()
+_BLIND = replace(_DECAYING, loss="logarithmic", patch_size=64)
+_MOSTLY_REAL = replace(_BLIND, noise_range=(0, 55), real_share=0.625, batch_size=8, lr=1.2e-3, steps=7000, epochs=8)
+_PYRAMID: dict[str, Any] = {
+    "family": "lfdsr",
+    "scales": (2, 4),
+    "noise_range": (0, 15),
+    "val_noise": 5,
+    "loss": "charbonnier",
 }
+
+_SHIPPED = {
+    "ffdnet-gray": replace(_FFDNET, gray=True, patch_size=64, lr=8e-4, steps=36_000),
+    "ffdnet-color": replace(_FFDNET, patch_size=52, lr=6.5e-4, steps=40_500),
+    "fast-gray": replace(_FAST, gray=True, network={"widths": [48, 64], "blocks": [1, 3]}, lr=7e-4, steps=90_000),
+    "fast-color": replace(_FAST, network={"widths": [64, 80], "blocks": [1, 3]}, lr=7e-4, steps=58_000),
+    "bffdnet-gray": replace(_BFFDNET, gray=True, steps=4000),
+    "bffdnet-color": replace(_BFFDNET, steps=4000),
+    "real": replace(_BLIND, family="unet", noise="realistic", batch_size=16, steps=18_000, epochs=10),
+    "ridnet": replace(_MOSTLY_REAL, family="ridnet", network={"width": 32, "depth": 3}, noise="mixed"),
+    "scunet": replace(
+        _MOSTLY_REAL,
+        family="scunet",
+        network={"width": 32, "depths": [1, 1, 2, 1, 2, 1, 1], "predicts": "noise"},
+        noise="practical",
+        steps=9500,
+    ),
+    "lfdsr": replace(
+        _DECAYING, **_PYRAMID, network={"width": 32}, batch_size=8, patch_size=96, steps=18_000, epochs=10
+    ),
+}
+
+_ADAM = Recipe(schedule="halving", lr=1e-4, loss="l1", no_orthog=True, epochs=100, save_every=200)
+_SCUNET = replace(_ADAM, family="scunet", batch_size=24, patch_size=128, steps=1_200_000)
+_SCUNET_BLIND = replace(_SCUNET, noise="practical")
+_RIDNET = replace(_ADAM, family="ridnet", batch_size=32, patch_size=80, halve_every=300_000, steps=1_000_000)
+_LFDSR = replace(_ADAM, **_PYRAMID, batch_size=16, patch_size=128, lr=5e-4, halve_every=6000, steps=60_000)
+
+_PAPERS = {
+    "scunet-gaussian": replace(_SCUNET, noise_range=(25, 25), halve_every=200_000),
+    "scunet-blind": _SCUNET_BLIND,
+    "scunet-gan": replace(_SCUNET_BLIND, adversarial=True, averaging=0.999, lr=5e-5, steps=400_000),
+    "ridnet-gaussian": replace(_RIDNET, noise_range=(25, 25)),
+    "ridnet-real": replace(_RIDNET, noise="realistic"),
+    "lfdsr-paper": _LFDSR,
+    "lapsrn-plus": replace(_LFDSR, network={"denoiser": False}),
+}
+
+PRESETS = {name: replace(recipe, preset=name) for name, recipe in (_SHIPPED | _PAPERS).items()}
 
 
 def fine_tuning(family: str) -> Recipe:
     """A short, gentle form of the family's preset. The reference's orthogonalisation would undo trained weights."""
-    recipe = next(recipe for recipe in PRESETS.values() if recipe.family == family)
-    return replace(
-        recipe, preset=None, gray=False, lr=recipe.lr / 5, weight_decay=0, patch_size=None, steps=2000, epochs=10
-    )
+    recipe = next(recipe for recipe in _SHIPPED.values() if recipe.family == family)
+    return replace(recipe, gray=False, lr=recipe.lr / 5, weight_decay=0, patch_size=None, steps=2000, epochs=10)

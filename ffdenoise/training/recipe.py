@@ -27,8 +27,17 @@ class Recipe:
     noise_range: tuple[float, float] = (0, 75)
     real_share: float = 0
     """The share of each batch that is real noise: the pairs in `pairs_dir`, or without it the realistic mix."""
+    scales: tuple[int, ...] = ()
+    """For super-resolution: the factors, which take turns from step to step. `patch_size` is the enlarged side."""
     val_noise: float = 25
     loss: str = "reference"
+    adversarial: bool = False
+    """Add the perceptual and GAN losses."""
+    vgg: str | None = None
+    """The file of VGG19's weights for the perceptual loss; None downloads them."""
+    critic_width: int = 64
+    averaging: float = 0
+    """If above 0, the weights that are validated and saved are a moving average with this decay."""
 
     optimizer: str = "adam"
     lr: float = 1e-3
@@ -37,6 +46,8 @@ class Recipe:
     bfloat16: bool = False
     """Mixed precision on processors that have it in hardware. CUDA always uses mixed precision."""
     schedule: str = "milestones"
+    halve_every: int | None = None
+    """Steps between halvings of the rate, under the schedule `halving`. None keeps it constant."""
     epochs: int = 80
     steps: int | None = None
     """The length of the run, of which an epoch is then an equal part; None makes an epoch one pass over the patches."""
@@ -55,7 +66,7 @@ class Recipe:
     checkpoint_seconds: float = 120
 
     def __post_init__(self) -> None:
-        positive = "batch_size patch_size lr epochs steps minutes orthog_every save_every save_every_epochs"
+        positive = "batch_size patch_size lr epochs steps minutes halve_every orthog_every save_every save_every_epochs"
         for name in positive.split():
             if (value := getattr(self, name)) is not None and not 0 < value < math.inf:
                 raise InputError(f"{name} must be above 0, not {value}")
@@ -67,12 +78,16 @@ class Recipe:
                 raise InputError(f"{name} must rise from 0 or more, not {first:g} then {second:g}")
         if not 0 <= self.real_share < 1:
             raise InputError(f"real_share must be at least 0 and below 1, not {self.real_share}")
+        if bool(self.scales) != (self.family == "lfdsr") or not set(self.scales) <= {2, 4}:
+            raise InputError("an lfdsr model, and no other, takes scales, each of which is 2 or 4")
         if self.pairs_dir and not self.real_share:
             raise InputError("pairs_dir needs a real_share above 0")
 
     def learning_rate(self, *, step: int, epoch: int, progress: float) -> float:
         if self.schedule == "linear":
             return self.lr * min(1, (step + 1) / WARMUP_STEPS) * (1 - progress)
+        if self.schedule == "halving":
+            return self.lr / 2 ** (step // self.halve_every if self.halve_every else 0)
         # As the reference's code runs: strict comparisons on the zero-based epoch, a tenth and then a thousandth.
         return self.lr / (1000 if epoch > self.milestone[1] else 10 if epoch > self.milestone[0] else 1)
 

@@ -8,14 +8,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 from tensorboardX import SummaryWriter
 
 from ffdenoise.checkpoints.store import describe, read_torch_file, write_torch_file
 from ffdenoise.errors import InputError
 from ffdenoise.files import atomic_write
 from ffdenoise.images.pixels import from_unit
-from ffdenoise.networks import Network
+from ffdenoise.training.engine import Engine
 from ffdenoise.training.recipe import Recipe
 
 log = logging.getLogger("ffdenoise")
@@ -71,10 +70,11 @@ class RunFolder(ExitStack):
         for name, image in images.items():
             self._curves.add_image(name, from_unit(image[:512, :512], np.uint8), self._state.step, dataformats="HWC")
 
-    def save(self, network: Network, optimizers: list[torch.optim.Optimizer], *, also: list[str]) -> None:
+    def save(self, engine: Engine, *, also: list[str]) -> None:
         """Write `net.pth` and `ckpt.pth`, and the names in `also`. A `ckpt` file holds the optimisers too."""
         training = {"recipe": asdict(self._recipe), **asdict(self._state), **self._facts}
-        weights = {**describe(network, training), "state_dict": network.state_dict()}
-        resumable = {**weights, "optimizers": [optimizer.state_dict() for optimizer in optimizers]}
+        weights = {**describe(engine.network, training), "state_dict": engine.network.state_dict()}
+        optimizers = [optimizer.state_dict() for optimizer in engine.optimizers]
+        resumable = {**weights, "optimizers": optimizers, "extras": engine.extras.state_dict()}
         for name in [*also, "ckpt.pth", "net.pth"]:
             write_torch_file(self._folder / name, resumable if name.startswith("ckpt") else weights)

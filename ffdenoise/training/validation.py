@@ -13,6 +13,7 @@ from ffdenoise.inference.scaling import Scaling
 from ffdenoise.inference.tiling import run_network
 from ffdenoise.inference.torch_backend import TorchBackend
 from ffdenoise.networks import Network
+from ffdenoise.noise.bicubic import reduce_image
 from ffdenoise.noise.gaussian import add_gaussian_noise
 from ffdenoise.training.feed import GAUSSIAN, pair_maker
 from ffdenoise.training.recipe import Recipe
@@ -27,8 +28,13 @@ class Validation:
     images: dict[str, np.ndarray]
 
 
-def _pair(image: np.ndarray, number: int, database: Database, recipe: Recipe) -> tuple[np.ndarray, np.ndarray, float]:
+def _pair(
+    image: np.ndarray, number: int, database: Database, recipe: Recipe, scale: int
+) -> tuple[np.ndarray, np.ndarray, float]:
     """Noisy and clean pixels on 0..1, and the level that a conditioned network is told."""
+    if scale > 1:
+        clean, small = reduce_image(image, scale)
+        return add_gaussian_noise(small, recipe.val_noise, clipped=True), to_unit(clean), recipe.val_noise / 255
     if not database.paired and recipe.noise in GAUSSIAN:
         return add_gaussian_noise(image, recipe.val_noise), to_unit(image), recipe.val_noise / 255
     if database.paired:
@@ -54,13 +60,14 @@ def _validate_estimator(backend: Backend, database: Database, recipe: Recipe) ->
 
 
 def validate(network: Network, database: Database, recipe: Recipe) -> Validation:
-    backend = TorchBackend(network, next(network.parameters()).device)
+    device = next(network.parameters()).device
     if network.predicts == "level":
-        return _validate_estimator(backend, database, recipe)
+        return _validate_estimator(TorchBackend(network, device), database, recipe)
+    backends = [TorchBackend(view, device) for view in [network.view(f"x{s}") for s in recipe.scales] or [network]]
     scores = []
     images: dict[str, np.ndarray] = {}
-    for number, image in enumerate(database):
-        noisy, clean, sigma = _pair(image, number, database, recipe)
+    for (number, image), backend in ((item, backend) for backend in backends for item in enumerate(database)):
+        noisy, clean, sigma = _pair(image, number, database, recipe, backend.signature.scale)
         estimate = run_network(backend, noisy, sigma)
         scores.append(min(psnr(quantized(estimate, image.dtype), clean), 100))
         if number < 2:
