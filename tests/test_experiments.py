@@ -7,10 +7,12 @@ import sys
 
 import numpy as np
 import pytest
+from skimage.metrics import structural_similarity
 from support import ROOT, psnr, save_network, small_network, with_noise
 
 from ffdenoise import denoise
 from ffdenoise.cli import main
+from ffdenoise.evaluation.protocol import ssim
 from ffdenoise.evaluation.published import published_psnr
 from ffdenoise.images import read_image, write_image
 
@@ -118,3 +120,11 @@ def test_published_figures_go_only_with_the_papers_sets():
 def test_the_authors_checkpoints_score_as_measured_elsewhere(shared, name, expected):
     (row,) = results(shared / "datasets/Set12", "--sigma", 25, "--model", shared / f"weights/{name}.pth")
     assert (row["psnr"], row["published"]) == (pytest.approx(expected, abs=0.01), 30.43)
+
+
+@pytest.mark.parametrize("height", [11, 90, 91, 257])
+def test_ssim_in_bands_is_the_whole_images(height):
+    clean, noise = np.random.default_rng(height).random((2, height, 20, 3))
+    image = clean + noise * np.linspace(0, 1, height)[:, None, None]
+    options = {"gaussian_weights": True, "sigma": 1.5, "use_sample_covariance": False, "channel_axis": 2}
+    assert ssim(image, clean) == pytest.approx(structural_similarity(image, clean, data_range=1, **options), abs=1e-9)
