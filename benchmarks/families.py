@@ -12,12 +12,15 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
 import ffdenoise
-from benchmarks.sets import find_set
+from benchmarks.sets import find_set, load_set
 from benchmarks.timing import noisy_photo, print_table, race
 from ffdenoise.checkpoints.store import describe, write_torch_file
 from ffdenoise.evaluation.options import EvaluateOptions
+from ffdenoise.evaluation.protocol import psnr
 from ffdenoise.evaluation.scoring import evaluate, find_examples
 from ffdenoise.images import to_unit
+from ffdenoise.inference.loading import load_backend
+from ffdenoise.inference.tiling import plan_tiles, run_network
 from ffdenoise.networks import LFDSR, FFDNet, RIDNet, SCUNet
 from ffdenoise.networks.ridnet import RELEASE
 
@@ -53,6 +56,24 @@ def scores(roots: Sequence[Path], name: str, options: EvaluateOptions) -> list[s
     return [f"{row.psnr:.2f} / {row.ssim:.3f}" for row in evaluate(folder, find_examples(folder), options)]
 
 
+def tiling_row(model: str, pairs: list[np.ndarray]) -> list[str]:
+    """On mosaics of four real pairs, whose quarters differ in content and noise: PSNR in tiles less PSNR whole."""
+    backend, module, changes = load_backend(model, channels=3, device="cpu"), ffdenoise.load_model(model), []
+    for first in range(0, len(pairs) - 3, 4):
+        mosaic = np.vstack([np.hstack(pairs[row : row + 2]) for row in (first, first + 2)])
+        clean, noisy = np.split(to_unit(mosaic), 2, axis=2)
+        with torch.no_grad():
+            whole = module(torch.tensor(noisy).permute(2, 0, 1)[None])[0].permute(1, 2, 0).numpy()
+        tiled, seams = run_network(backend, noisy, None), np.zeros(clean.shape[:2], bool)
+        before = 0 if backend.signature.blends else 32
+        for rows, columns in plan_tiles(*seams.shape, backend.signature, backend.tile_limits(), backend.workers):
+            for lines, start in ((seams, rows.start), (seams.T, columns.start)):
+                lines[start - before : start - before + 64] |= start > 0
+        parts = (seams | True, seams, ~seams)
+        changes.append([psnr(tiled[part], clean[part]) - psnr(whole[part], clean[part]) for part in parts])
+    return [f"`{model}`", *(f"{change:+.3f}" for change in np.min(changes, axis=0))]
+
+
 def print_scores(roots: Sequence[Path]) -> None:
     sets = ("CBSD68", "CC15", "SIDD40")
     rows = (
@@ -60,6 +81,8 @@ def print_scores(roots: Sequence[Path]) -> None:
         for model in ("ridnet", "scunet")
     )
     print_table(["PSNR / SSIM", "CBSD68, sigma 25", *sets[1:]], rows)
+    rows = (tiling_row(model, load_set(roots, "CC15")) for model in ("ridnet", "scunet"))
+    print_table(["Tiled less whole, dB", "All pixels", "The 64 pixels at a seam", "Elsewhere"], rows)
     rows = (
         [
             f"{name}, x{scale}",

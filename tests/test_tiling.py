@@ -71,13 +71,20 @@ def test_a_piece_with_the_whole_images_means_equals_that_part_of_the_whole(torch
     backend = backend_of(small_network("ridnet", 3, width=32, depth=1, shrinkage=0.0), torch_backend=torch_backend)
     image = np.random.default_rng(0).random((3, 80, 20), np.float32) * np.linspace(0, 4, 80, dtype=np.float32)[:, None]
     whole = backend.predict(image, None)[:, :30]
-    np.testing.assert_allclose(backend.with_means_of(image).predict(image[:, :50], None)[:, :30], whole, atol=1e-4)
+    # What has no weight, and lies beyond the halo of what has, must not count.
+    weight = np.zeros((1, 80, 40), np.float32)
+    weight[..., :4] = 10
+    pieces = [backend.with_means_of(np.dstack([image, gain * image]), weight).predict(image, None) for gain in (0, 9)]
+    np.testing.assert_allclose(*pieces, atol=1e-4)
+    np.testing.assert_allclose(
+        backend.with_means_of(image, np.ones_like(image[:1])).predict(image[:, :50], None)[:, :30], whole, atol=1e-4
+    )
     assert np.abs(backend.predict(image[:, :50], None)[:, :30] - whole).max() > 1e-3
 
 
 def test_tiled_ridnet_scores_as_the_whole_image_does():
     clean = skimage.data.astronaut()[:400, 60:460]
-    noisy = with_noise(clean, 25).astype(np.float32)
+    noisy = np.hstack([with_noise(clean[:, :200], 4), with_noise(clean[:, 200:], 9)]).astype(np.float32)
     tiled, whole = (
         ffdenoise.denoise(noisy, model="ridnet", data_range=255),
         eager(ffdenoise.load_model("ridnet"), noisy / 255),

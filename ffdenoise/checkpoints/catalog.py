@@ -19,7 +19,7 @@ SHIPPED = {
     "fast-color": "As ffdnet-color, in under half the time",
     "real": "Camera and microscope noise, gray and colour; takes no sigma",
     "ridnet": "A narrow RIDNet for camera and white noise; takes no sigma",
-    "scunet": "A narrow SCUNet for camera, JPEG and white noise; takes no sigma",
+    "scunet": "A narrow SCUNet for camera and JPEG noise; takes no sigma",
     "lfdsr": "Enlarges 2 or 4 times, and removes white noise up to sigma 15",
     "bffdnet-gray": "Estimates the level and kind of noise, gray",
     "bffdnet-color": "Estimates the level and kind of noise, colour",

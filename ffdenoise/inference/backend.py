@@ -34,8 +34,11 @@ class Backend(Protocol):
     def tile_limits(self) -> TileLimits:
         """The largest tile to give it now."""
 
-    def with_means_of(self, sample: np.ndarray) -> "Backend":
-        """For a network that `pools`: one whose global means are, whatever it is given, those of the CxHxW `sample`."""
+    def with_means_of(self, sample: np.ndarray, weight: np.ndarray) -> "Backend":
+        """For a network that `pools`: one whose global means are, whatever it is given, those of the CxHxW `sample`.
+
+        `weight` is 1xHxW, and its mean is 1.
+        """
 
     def predict(self, image: np.ndarray, sigma: np.ndarray | None, *, coarse: bool = False) -> np.ndarray:
         """The network's output for a float32 CxHxW image whose sides are multiples, and a sigma that broadcasts to it.

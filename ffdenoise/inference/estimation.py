@@ -8,10 +8,10 @@ import numpy as np
 from ffdenoise.inference.backend import Backend
 from ffdenoise.inference.scaling import Scaling, rough_noise
 from ffdenoise.inference.surface import Surface, fit_surface
-from ffdenoise.inference.tiling import Sigma, Window, as_planes, run_each, sample_lines
+from ffdenoise.inference.tiling import Sigma, Window, as_planes, run_each
 
 BAND = 32
-"""A large image is sampled in bands of rows and of columns this wide."""
+"""A large image is sampled in bands of rows and of columns this wide, whose crossings make a small one."""
 CHUNK_PIXELS = 90_000
 VARIATION = 0.1
 """The spread of the fitted log sigma above which noise counts as not uniform."""
@@ -44,6 +44,15 @@ def format_level(level: float) -> str:
     return f"{level:.0f}" if level >= 1000 else f"{level:.3g}"
 
 
+def _sample(side: int, share: float, cell: int) -> np.ndarray:
+    """Evenly spread bands that cover about `share` of a side, in whole cells."""
+    count = max(round(side * share / BAND), 4)
+    if count * BAND >= side - BAND:
+        return np.arange(side // cell * cell)
+    starts = np.linspace(0, side - BAND, count).astype(int) // cell * cell
+    return (starts[:, None] + np.arange(BAND)).ravel()
+
+
 def analyse(backend: Backend, image: np.ndarray, scaling: Scaling) -> Analysis:
     """Analyse a finite HxWxC image with an estimator of as many channels."""
     height, width, channels = image.shape
@@ -52,7 +61,7 @@ def analyse(backend: Backend, image: np.ndarray, scaling: Scaling) -> Analysis:
         level = rough_noise(image)
         return Analysis(level=level, by_channel=np.full(channels, level))
     share = math.sqrt(np.clip(height * width / 8, 150_000, 1_000_000) / (height * width))
-    rows, columns = (sample_lines(side, share, band=BAND, cell=cell) for side in (height, width))
+    rows, columns = _sample(height, share, cell), _sample(width, share, cell)
     sample = scaling.to_network(image.take(rows, 0).take(columns, 1))
 
     def run_chunk(window: Window) -> np.ndarray:

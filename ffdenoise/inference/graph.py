@@ -19,7 +19,7 @@ class Layer:
     padding: int = 0
     """The rows of zeros that it puts above and below its input."""
     zoom: float = 1
-    """Output rows for each input row; 0 for a layer that takes the whole image down to one value."""
+    """Output rows for each input row; 0 for a layer that needs the whole image at once, and so is not streamed."""
     channels: int = 0
     """Of a convolution's output."""
 

@@ -56,10 +56,10 @@ def lower(network: Network, *, streamed: bool = True) -> dict[str, Any]:
         else:
             target = core.get_submodule(node.target) if node.op == "call_module" else node.target
             layers[node] = _lower_call(node, target, arguments)
-    # A global mean can be fed as `mean{n}`, or read afterwards as `found{n}`.
+    # A global mean can be fed as `mean{n}`; or it is taken under `weight{n}`, and can be read as `found{n}`.
     found = []
-    for number, layer in enumerate(layer for layer in in_order([output]) if layer.zoom == 0):
-        layer.name = f"mean{number}"
+    for number, layer in enumerate(layer for layer in in_order([output]) if layer.name == "mean"):
+        layer.name, layer.inputs[0].inputs[1].name = f"mean{number}", f"weight{number}"
         found.append(Layer("Split", [layer], name=f"found{number}"))
     ordered, bands = in_order([*found, output]), None
     # An estimator sees only small samples.
@@ -143,7 +143,8 @@ def _lower_call(node: fx.Node, target: Any, arguments: tuple[Any, ...]) -> Layer
     if isinstance(target, nn.Softshrink):
         return Layer("Shrink", [source], f"0={target.lambd:e} 1={target.lambd:e}")
     if isinstance(target, GlobalMean):
-        return Layer("Reshape", [Layer("Pooling", [source], "0=1 4=1", zoom=0)], "0=1 1=1 2=-1")
+        weighted = Layer("BinaryOp", [source, Layer("Input", [])], "0=2", zoom=0)
+        return Layer("Reshape", [Layer("Pooling", [weighted], "0=1 4=1", name="mean")], "0=1 1=1 2=-1")
     if isinstance(target, ChannelPool):
         return Layer("Concat", [Layer("Reduction", [source], f"0={kind} 1=0 -23303=1,0 4=1 5=1") for kind in (4, 3)])
     if (kind := type(target) if isinstance(target, nn.Module) else target) in _UNARY:

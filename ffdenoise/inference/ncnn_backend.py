@@ -68,9 +68,11 @@ class NcnnBackend:
             return TileLimits(pixels=STRIP_PIXELS // self.signature.scale**2, width=width)
         return TileLimits(pixels=int(np.clip(PIXELS_IN_FLIGHT // self.workers, 400**2, 520**2)))
 
-    def with_means_of(self, sample: np.ndarray) -> Self:
+    def with_means_of(self, sample: np.ndarray, weight: np.ndarray) -> Self:
         fixed = copy.copy(self)
-        with self._extractor({"image": sample}) as extractor:
+        with self._extractor(
+            {"image": sample, **{f"weight{number}": weight for number in range(self._mean_count)}}
+        ) as extractor:
             self._feed_carries(extractor, [], last=True)
             fixed._means = {
                 f"mean{number}": np.array(_extract(extractor, f"found{number}", PLAIN))
@@ -82,7 +84,9 @@ class NcnnBackend:
         inputs = {"image": image} if sigma is None else {"image": image, "sigma": np.broadcast_to(sigma, image.shape)}
         _, height, width = image.shape
         edges = [0, height]
-        if self._bands and (self._means or not self.signature.pools):
+        if self.signature.pools and not self._means:
+            inputs |= {f"weight{number}": np.ones_like(image[:1]) for number in range(self._mean_count)}
+        elif self._bands:
             unit = self._bands["unit"]
             step = unit * max(1, int(max(BAND_VALUES / self._bands["values_per_pixel"] / width, BAND_ROWS) / unit))
             edges[1:1] = range(step + self._bands["lead"], height, step)

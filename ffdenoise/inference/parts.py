@@ -79,8 +79,8 @@ class _GrayAsColour:
         self.signature, self.workers = replace(backend.signature, channels=1), backend.workers
         self.tile_limits, self._backend = backend.tile_limits, backend
 
-    def with_means_of(self, sample: np.ndarray) -> Backend:
-        return _GrayAsColour(self._backend.with_means_of(sample.repeat(3, axis=0)))
+    def with_means_of(self, sample: np.ndarray, weight: np.ndarray) -> Backend:
+        return _GrayAsColour(self._backend.with_means_of(sample.repeat(3, axis=0), weight))
 
     def predict(self, image: np.ndarray, sigma: np.ndarray | None, *, coarse: bool = False) -> np.ndarray:
         return self._backend.predict(image.repeat(3, axis=0), None, coarse=coarse).mean(axis=0, keepdims=True)

@@ -1,6 +1,5 @@
 """Running a network over an image of any size in tiles: exactly by their halo, or else faded into each other."""
 
-import math
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -22,7 +21,7 @@ CALL_PIXELS = 2000
 """The fixed cost of a tile, as the number of pixels that take as long."""
 SHARED_PIXELS = 200 * 200
 """A smaller image would be mostly halo if shared out, which wastes the cores that other images could use."""
-MEANS_BAND = 48
+SQUARE, SQUARE_MARGIN = 48, 8
 
 
 @lru_cache(maxsize=64)
@@ -70,22 +69,23 @@ def as_planes(values: np.ndarray, multiple: int) -> np.ndarray:
     return np.pad(planes, padding, mode="edge") if any(after for _, after in padding) else planes
 
 
-def sample_lines(side: int, share: float, *, band: int, cell: int) -> np.ndarray:
-    """Evenly spread bands that cover about `share` of a side, in whole cells. Their crossings make a small image."""
-    count = max(round(side * share / band), 4)
-    if count * band >= side - band:
-        return np.arange(side // cell * cell)
-    starts = np.linspace(0, side - band, count).astype(int) // cell * cell
-    return (starts[:, None] + np.arange(band)).ravel()
-
-
 def _with_common_means(backend: Backend, image: np.ndarray, scaling: Scaling) -> Backend:
-    """Tiles that each pooled their own features would differ in tone. All take the means of one even sample."""
-    height, width = image.shape[:2]
-    share = math.sqrt(np.clip(height * width / 16, 40_000, 250_000) / (height * width))
-    rows, columns = (sample_lines(side, share, band=MEANS_BAND, cell=1) for side in (height, width))
-    sample = scaling.to_network(image.take(rows, 0).take(columns, 1))
-    return backend.with_means_of(as_planes(sample, backend.signature.multiple))
+    """Tiles that each pooled their own features would differ in tone. All take the means of one mosaic of squares.
+
+    The margins of the squares do not count, since the false edges there would bias the means.
+    """
+
+    def sample(side: int) -> tuple[np.ndarray, np.ndarray]:
+        count = int(np.clip(round(side / 160), 5, 12))
+        if count * SQUARE >= side:
+            return np.arange(side), np.ones(side)
+        starts = ((np.arange(count) + 0.5) * side / count - SQUARE / 2).astype(int)
+        inside = np.pad(np.ones(SQUARE - 2 * SQUARE_MARGIN), SQUARE_MARGIN)
+        return (starts[:, None] + np.arange(SQUARE)).ravel(), np.tile(inside, count)
+
+    (rows, down), (columns, across) = map(sample, image.shape[:2])
+    mosaic = as_planes(scaling.to_network(image.take(rows, 0).take(columns, 1)), 1)
+    return backend.with_means_of(mosaic, np.outer(down / down.mean(), across / across.mean()).astype(np.float32)[None])
 
 
 def _as_levels(sigma: Sigma, window: Window, scaling: Scaling, multiple: int) -> np.ndarray:

@@ -33,13 +33,20 @@ def signature_of(network: Network) -> Signature:
     return Signature(**{field.name: getattr(network, field.name) for field in fields(Signature)})
 
 
-class _Constant(torch.nn.Module):
-    def __init__(self, value: torch.Tensor) -> None:
+class _FirstMean(GlobalMean):
+    """Gives, ever after, the weighted mean of the first features that it sees."""
+
+    mean: torch.Tensor | None
+
+    def __init__(self, weight: torch.Tensor) -> None:
         super().__init__()
-        self.value = torch.nn.Buffer(value)
+        self._weight = weight
+        self.register_buffer("mean", None)
 
     def forward(self, features: torch.Tensor) -> torch.Tensor:
-        return self.value
+        if self.mean is None:
+            self.mean = super().forward(features * self._weight)
+        return self.mean
 
 
 class _Streams(threading.local):
@@ -72,16 +79,13 @@ class TorchBackend:
         needed = self.workers * BYTES_PER_PIXEL.get(self._network.family, 1024)
         return TileLimits(pixels=min(free // needed, 4096 * 2048) // self.signature.scale**2)
 
-    def with_means_of(self, sample: np.ndarray) -> "TorchBackend":
-        network = copy.deepcopy(self._network)
-        means: dict[str, torch.Tensor] = {}
-        pools = [name for name, layer in network.named_modules() if isinstance(layer, GlobalMean)]
-        for name in pools:
-            network.get_submodule(name).register_forward_hook(lambda _, __, mean, name=name: means.update({name: mean}))
+    def with_means_of(self, sample: np.ndarray, weight: np.ndarray) -> "TorchBackend":
+        network, weights = copy.deepcopy(self._network), torch.tensor(weight, device=self._device)
+        for name, layer in list(network.named_modules()):
+            if isinstance(layer, GlobalMean):
+                network.set_submodule(name, _FirstMean(weights))
         with torch.no_grad():
             network(torch.tensor(sample, device=self._device)[None])
-        for name in pools:
-            network.set_submodule(name, _Constant(means[name]))
         return TorchBackend(network, self._device)
 
     def predict(self, image: np.ndarray, sigma: np.ndarray | None, *, coarse: bool = False) -> np.ndarray:
