@@ -72,6 +72,7 @@ def against_the_network(folder: Path) -> Rows:
         for flags, models in ((["--sigma", "25"], [model]), ([], [model, "bffdnet"])):
             ratios = []
             for _ in range(3):
+                shutil.rmtree(folder / "denoised", ignore_errors=True)
                 whole = run_process([*DENOISE, "many", "--model", model, *flags], folder)[0]
                 ratios.append((whole / (bare := in_another_process(network_seconds, folder, models)), bare, whole))
             ratio, bare, whole = sorted(ratios)[1]

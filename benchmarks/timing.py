@@ -23,7 +23,7 @@ def race(rivals: Mapping[str, Callable[[], object]], *, rounds: int, warm_up: bo
     for _ in range(rounds + warm_up):
         for name, run in rivals.items():
             # The last rival's threads may still be spinning.
-            time.sleep(0.1)
+            time.sleep(0.3)
             started = time.perf_counter()
             run()
             times[name].append(time.perf_counter() - started)

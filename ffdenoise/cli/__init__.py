@@ -8,6 +8,7 @@ import argparse
 import importlib
 import io
 import logging
+import os
 import sys
 from collections.abc import Sequence
 from typing import Any, NoReturn
@@ -45,6 +46,9 @@ class Parser(argparse.ArgumentParser):
 
 def run_command(name: str, words: Sequence[str] | None = None, *, program: str | None = None) -> int:
     """Run one command on its arguments (by default the process's own), and return the exit code."""
+    if name in ("denoise", "upscale", "estimate", "test") and "numpy" not in sys.modules:
+        # These give NumPy only tiny matrices, and its idle threads would spin on the cores that the network needs.
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     command = importlib.import_module(f"ffdenoise.cli.{name}")
     parser = Parser(prog=program, description=COMMANDS[name] + ".")
     command.add_arguments(parser)

@@ -44,7 +44,7 @@ class _Tracer(fx.Tracer):
 
 
 def lower(network: Network, *, streamed: bool = True) -> dict[str, Any]:
-    """The plain-data program of a folded network: its signature, its graph, and its tensors in ncnn's order."""
+    """The plain-data program of a folded network: its signature, and its graph for whole tiles and for bands."""
     core = _Core(network)
     layers: dict[fx.Node, Any] = {}
     for node in _Tracer().trace(core).nodes:
@@ -61,19 +61,23 @@ def lower(network: Network, *, streamed: bool = True) -> dict[str, Any]:
     for number, layer in enumerate(layer for layer in in_order([output]) if layer.name == "mean"):
         layer.name, layer.inputs[0].inputs[1].name = f"mean{number}", f"weight{number}"
         found.append(Layer("Split", [layer], name=f"found{number}"))
-    ordered, bands = in_order([*found, output]), None
+    whole = in_order([*found, output])
+    program = {
+        "signature": asdict(signature_of(network)),
+        "whole": _written(whole),
+        "means": len(found),
+        # Packing and unpacking at each change between maps and tokens would take most of the time.
+        "packed": all(layer.kind != "SDPA" for layer in whole),
+    }
     # An estimator sees only small samples.
     if streamed and not network.blends and network.predicts != "level":
-        ordered, bands = stream([*found, output])
-    return {
-        "signature": asdict(signature_of(network)),
-        "graph": as_text(ordered),
-        "tensors": [list(tensor) for layer in ordered for tensor in layer.tensors],
-        "means": len(found),
-        "bands": bands,
-        # Packing and unpacking at each change between maps and tokens would take most of the time.
-        "packed": all(layer.kind != "SDPA" for layer in ordered),
-    }
+        rewritten, bands = stream(output)
+        program |= {"streamed": _written(rewritten), "bands": bands}
+    return program
+
+
+def _written(layers: list[Layer]) -> dict[str, Any]:
+    return {"graph": as_text(layers), "tensors": [list(tensor) for layer in layers for tensor in layer.tensors]}
 
 
 def lower_views(network: Network) -> dict[str, dict[str, Any]]:

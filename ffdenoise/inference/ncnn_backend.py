@@ -48,19 +48,16 @@ class NcnnBackend:
 
     def __init__(self, program: Mapping[str, Any], tensors: Mapping[str, np.ndarray], *, threads: int = 1) -> None:
         self.signature, self.workers = Signature(**program["signature"]), max(1, usable_cores() // threads)
-        self._net, self._bands, self._mean_count = ncnn.Net(), program["bands"], program["means"]
+        self._program, self._tensors, self._threads = program, tensors, threads
+        self._bands, self._nets, self._loading = program.get("bands"), dict[str, Any](), threading.Lock()
         self._means: dict[str, np.ndarray] = {}
-        options = self._net.opt
-        options.num_threads, options.use_vulkan_compute = threads, False
-        options.use_fp16_packed = options.use_fp16_storage = options.use_fp16_arithmetic = False
-        options.use_bf16_storage, options.use_packing_layout = False, program["packed"]
-        # Through a file, because ncnn keeps pointers into memory that it is handed.
-        with tempfile.TemporaryDirectory() as folder:
-            graph, weights = Path(folder, "graph"), Path(folder, "weights")
-            graph.write_text(program["graph"])
-            weights.write_bytes(b"".join(_FORMS[form](tensors[name]) for name, form in program["tensors"]))
-            if self._net.load_param(str(graph)) or self._net.load_model(str(weights)):
-                raise RuntimeError("ncnn could not load the network")
+
+    def _net(self, form: str) -> Any:
+        """Loaded on first use, since transforming the kernels takes longer than a thumbnail does."""
+        with self._loading:
+            if form not in self._nets:
+                self._nets[form] = _load(self._program[form], self._tensors, self._threads, self._program["packed"])
+            return self._nets[form]
 
     def tile_limits(self) -> TileLimits:
         if self._bands:
@@ -69,38 +66,38 @@ class NcnnBackend:
         return TileLimits(pixels=int(np.clip(PIXELS_IN_FLIGHT // self.workers, 400**2, 520**2)))
 
     def with_means_of(self, sample: np.ndarray, weight: np.ndarray) -> Self:
-        fixed = copy.copy(self)
-        with self._extractor(
-            {"image": sample, **{f"weight{number}": weight for number in range(self._mean_count)}}
-        ) as extractor:
-            self._feed_carries(extractor, [], last=True)
-            fixed._means = {
-                f"mean{number}": np.array(_extract(extractor, f"found{number}", PLAIN))
-                for number in range(self._mean_count)
-            }
+        fixed, numbers = copy.copy(self), range(self._program["means"])
+        with self._extractor("whole", {"image": sample, **{f"weight{n}": weight for n in numbers}}) as extractor:
+            fixed._means = {f"mean{n}": np.array(_extract(extractor, f"found{n}", PLAIN)) for n in numbers}
         return fixed
 
     def predict(self, image: np.ndarray, sigma: np.ndarray | None, *, coarse: bool = False) -> np.ndarray:
         inputs = {"image": image} if sigma is None else {"image": image, "sigma": np.broadcast_to(sigma, image.shape)}
         _, height, width = image.shape
-        edges = [0, height]
         if self.signature.pools and not self._means:
-            inputs |= {f"weight{number}": np.ones_like(image[:1]) for number in range(self._mean_count)}
+            inputs |= {f"weight{number}": np.ones_like(image[:1]) for number in range(self._program["means"])}
         elif self._bands:
             unit = self._bands["unit"]
             step = unit * max(1, int(max(BAND_VALUES / self._bands["values_per_pixel"] / width, BAND_ROWS) / unit))
-            edges[1:1] = range(step + self._bands["lead"], height, step)
+            if height > 2 * step + self._bands["lead"]:
+                return self._stream(inputs, [0, *range(step + self._bands["lead"], height, step), height])
+        with self._extractor("whole", inputs) as extractor:
+            return np.array(_extract(extractor, "output", PLAIN))
+
+    def _stream(self, inputs: dict[str, np.ndarray], edges: list[int]) -> np.ndarray:
         bands = []
         above: list[Any] = []
         for top, bottom in pairwise(edges):
-            with self._extractor({name: array[:, top:bottom] for name, array in inputs.items()}) as extractor:
-                above = self._feed_carries(extractor, above, last=bottom == height)
+            with self._extractor(
+                "streamed", {name: array[:, top:bottom] for name, array in inputs.items()}
+            ) as extractor:
+                above = self._feed_carries(extractor, above, last=bottom == edges[-1])
                 bands.append(np.array(_extract(extractor, "output", PLAIN)))
         return np.concatenate(bands, axis=1)
 
     @contextmanager
-    def _extractor(self, inputs: dict[str, np.ndarray]) -> Iterator[Any]:
-        with self._net.create_extractor() as extractor:
+    def _extractor(self, form: str, inputs: dict[str, np.ndarray]) -> Iterator[Any]:
+        with self._net(form).create_extractor() as extractor:
             extractor.set_blob_allocator(_memory.blobs)
             extractor.set_workspace_allocator(_memory.workspace)
             for name, array in (inputs | self._means).items():
@@ -111,18 +108,37 @@ class NcnnBackend:
 
     def _feed_carries(self, extractor: Any, above: list[Any], *, last: bool) -> list[Any]:
         """Take a band through the carries that `streaming` describes, and return the rows that they keep."""
-        kept = []
-        for number, padding in enumerate(self._bands["paddings"] if self._bands else []):
+        kept, options = [], self._net("streamed").opt
+
+        def padded(name: str, top: int, bottom: int) -> Any:
+            rows = _extract(extractor, name, PACKED)
+            return ncnn.copy_make_border(rows, top, bottom, 0, 0, ncnn.BorderType.BORDER_CONSTANT, 0, options)
+
+        for n, padding in enumerate(self._program["bands"]["paddings"]):
             if above:
-                extractor.input(f"above{number}", above[number])
-            if last or not above:
-                rows = _extract(extractor, f"joined{number}" if above else f"rows{number}", PACKED)
-                border = 0 if above else padding, padding * last, 0, 0, ncnn.BorderType.BORDER_CONSTANT, 0
-                rows = ncnn.copy_make_border(rows, *border, self._net.opt)
-                extractor.input(f"delayed{number}" if last and not padding else f"joined{number}", rows)
-            if not last:
-                kept.append(_extract(extractor, f"kept{number}", PACKED))
+                extractor.input(f"above{n}", above[n])
+            else:
+                extractor.input(f"joined{n}", padded(f"rows{n}", padding, 0))
+            if last:
+                extractor.input(f"joined{n}" if padding else f"delayed{n}", padded(f"joined{n}", 0, padding))
+            else:
+                kept.append(_extract(extractor, f"kept{n}", PACKED))
         return kept
+
+
+def _load(written: Mapping[str, Any], tensors: Mapping[str, np.ndarray], threads: int, packed: bool) -> Any:
+    net = ncnn.Net()
+    options = net.opt
+    options.num_threads, options.use_vulkan_compute, options.use_packing_layout = threads, False, packed
+    options.use_fp16_packed = options.use_fp16_storage = options.use_fp16_arithmetic = options.use_bf16_storage = False
+    # Through a file, because ncnn keeps pointers into memory that it is handed.
+    with tempfile.TemporaryDirectory() as folder:
+        graph, weights = Path(folder, "graph"), Path(folder, "weights")
+        graph.write_text(written["graph"])
+        weights.write_bytes(b"".join(_FORMS[form](tensors[name]) for name, form in written["tensors"]))
+        if net.load_param(str(graph)) or net.load_model(str(weights)):
+            raise RuntimeError("ncnn could not load the network")
+    return net
 
 
 def _extract(extractor: Any, name: str, layout: int) -> Any:

@@ -16,7 +16,7 @@ from ffdenoise.inference.graph import Layer, crop, in_order
 WINOGRAD_ROWS = 4
 
 
-def stream(outputs: list[Layer]) -> tuple[list[Layer], dict[str, Any]]:
+def stream(output: Layer) -> tuple[list[Layer], dict[str, Any]]:
     """Rewrite the graph in place. Return its layers, and the facts that the back end needs to cut and feed bands.
 
     A band is a multiple of `unit` rows of the image, and the first is longer by `lead`, so that every layer has output.
@@ -40,7 +40,7 @@ def stream(outputs: list[Layer]) -> tuple[list[Layer], dict[str, Any]]:
     # For each layer's output: its rows for one row of the image, and by how many of them it lags.
     density: dict[Layer, float] = {}
     lag: dict[Layer, int] = {}
-    for layer in in_order(outputs):
+    for layer in in_order([output]):
         spatial = [source for source in layer.inputs if density[source]]
         density[layer] = layer.zoom * (max(map(density.__getitem__, layer.inputs)) if layer.inputs else 1)
         if not density[layer]:
@@ -58,7 +58,7 @@ def stream(outputs: list[Layer]) -> tuple[list[Layer], dict[str, Any]]:
         lag[layer] = round((common + layer.padding) * layer.zoom)
 
     cell = round(1 / min(density[layer] for layer in lag))
-    return in_order([*kept, *outputs]), {
+    return in_order([*kept, output]), {
         "paddings": paddings,
         "unit": WINOGRAD_ROWS * cell,
         "lead": math.ceil(max(lag[layer] / density[layer] for layer in lag) / cell) * cell,
