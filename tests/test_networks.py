@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import torch
-from support import save_network, small_network
+from support import eager, save_network, small_network
 
 import ffdenoise
 from ffdenoise.checkpoints.store import load_network
@@ -116,3 +116,19 @@ def test_load_model_is_differentiable_and_leaves_global_state_alone():
     model(image, sigma).square().sum().backward()
     assert image.grad.abs().sum() > 0
     assert sigma.grad != 0
+
+
+@pytest.mark.parametrize(
+    ("family", "options"),
+    [
+        ("fast", {"widths": [8] * 4, "blocks": [1] * 4}),
+        ("ridnet", {"local_skip": False}),
+        ("lfdsr", {"denoiser": False}),
+    ],
+)
+def test_other_configurations_run_at_any_size_and_on_ncnn(family, options, tmp_path):
+    network, image = small_network(family, 1, **options), np.random.default_rng(0).random((37, 51, 1), np.float32)
+    run = ffdenoise.upscale if network.views else ffdenoise.denoise
+    sigma = [0.1] * network.conditioned
+    output = run(image, *sigma, model=save_network(network, tmp_path / "a.pth"), data_range=1, device="cpu")
+    np.testing.assert_allclose(output, eager(Denoiser(network), image, *sigma), atol=1e-4)

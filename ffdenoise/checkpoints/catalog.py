@@ -15,8 +15,8 @@ METADATA_KEY = "ffdenoise"
 SHIPPED = {
     "ffdnet-gray": "White Gaussian noise of a given level or map, gray",
     "ffdnet-color": "White Gaussian noise of a given level or map, colour",
-    "fast-gray": "As ffdnet-gray, in under half the time",
-    "fast-color": "As ffdnet-color, in under half the time",
+    "fast-gray": "As ffdnet-gray, in about half the time",
+    "fast-color": "As ffdnet-color, in about half the time",
     "real": "Camera and microscope noise, gray and colour; takes no sigma",
     "ridnet": "A narrow RIDNet for camera and white noise; takes no sigma",
     "scunet": "A narrow SCUNet for camera and JPEG noise; takes no sigma",

@@ -16,7 +16,7 @@ class Network(nn.Module):
     family: ClassVar[str]
     conditioned: ClassVar[bool] = False
     """Whether it takes a noise level."""
-    multiple: ClassVar[int] = 2
+    multiple = 2
     stride: ClassVar[int] = 1
     """How many input pixels lie behind one output value, each way."""
     scale = 1

@@ -58,10 +58,9 @@ class Level(nn.Module):
 
 
 class LightUNet(Network):
-    """Levels at a half, a quarter and an eighth of the size, since camera noise is correlated over many pixels."""
+    """By default, levels at a half, a quarter and an eighth of the size, since camera noise reaches far."""
 
     family = "unet"
-    multiple = 8
     block: ClassVar[type[nn.Module]] = ResidualBlock
 
     def __init__(
@@ -76,6 +75,7 @@ class LightUNet(Network):
         self.head = nn.Conv2d((4 + self.conditioned) * self.channels, widths[0], 3, padding=1)
         self.body = Level(widths, blocks, self.block)
         self.tail = nn.Conv2d(widths[0], 4 * self.channels, 3, padding=1)
+        self.multiple = max(8, 2 ** len(widths))
         self.halo = math.ceil(2 * (self.body.reach(1) + 1) / self.multiple) * self.multiple
         nn.init.kaiming_normal_(self.head.weight)
         for parameter in self.tail.parameters():
