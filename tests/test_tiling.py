@@ -120,3 +120,10 @@ def test_scunets_seams_are_no_worse_than_one_whole_pass_is_there(monkeypatch):
     tiled, whole = run_network(backend, noisy, None), eager(ffdenoise.load_model("scunet"), noisy)
     assert near.any()
     assert psnr(tiled[:, near], clean[:, near], 1) > psnr(whole[:, near], clean[:, near], 1) - 0.01
+
+
+@pytest.mark.parametrize("cores", [1, 2, 7, 64])
+def test_scunets_tiles_in_flight_do_not_grow_with_the_cores(cores, monkeypatch):
+    monkeypatch.setattr(ncnn_backend, "usable_cores", lambda: cores)
+    backend = backend_of(small_network("scunet", width=64, depths=[0] * 7))
+    assert backend.workers * backend.tile_limits().pixels < 280_000

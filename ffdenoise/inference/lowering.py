@@ -66,6 +66,7 @@ def lower(network: Network, *, streamed: bool = True) -> dict[str, Any]:
         "signature": asdict(signature_of(network)),
         "whole": _written(whole),
         "means": len(found),
+        "width": next(layer.channels for layer in whole if layer.channels),
         # Packing and unpacking at each change between maps and tokens would take most of the time.
         "packed": all(layer.kind != "SDPA" for layer in whole),
     }

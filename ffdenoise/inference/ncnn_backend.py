@@ -21,7 +21,9 @@ BAND_VALUES = 410_000
 BAND_ROWS = 16
 """With fewer, copying the carried rows costs more than the cache saves."""
 STRIP_WIDTHS, STRIP_PIXELS = (528, 1056), 1056 * 1400
-PIXELS_IN_FLIGHT = 540_000
+BLENDED_VALUES = 17_500_000
+"""The first feature map of all SCUNet's tiles in flight. Its other maps take twenty times that: 1.4 GB."""
+BLENDED_TILE_PIXELS = 360**2, 520**2
 PLAIN, PACKED = 0, 1
 # Four zero bytes before a kernel say that it is float32.
 _FORMS: dict[str, Callable[[np.ndarray], bytes]] = {
@@ -48,6 +50,10 @@ class NcnnBackend:
 
     def __init__(self, program: Mapping[str, Any], tensors: Mapping[str, np.ndarray], *, threads: int = 1) -> None:
         self.signature, self.workers = Signature(**program["signature"]), max(1, usable_cores() // threads)
+        if self.signature.blends:
+            # Where memory allows fewer tiles than there are cores, each tile gets several.
+            self.workers = int(np.clip(BLENDED_VALUES / program["width"] / BLENDED_TILE_PIXELS[0], 1, self.workers))
+            threads = usable_cores() // self.workers
         self._program, self._tensors, self._threads = program, tensors, threads
         self._bands, self._nets, self._loading = program.get("bands"), dict[str, Any](), threading.Lock()
         self._means: dict[str, np.ndarray] = {}
@@ -63,7 +69,9 @@ class NcnnBackend:
         if self._bands:
             width = int(np.clip(BAND_VALUES / self._bands["values_per_pixel"] / BAND_ROWS, *STRIP_WIDTHS))
             return TileLimits(pixels=STRIP_PIXELS // self.signature.scale**2, width=width)
-        return TileLimits(pixels=int(np.clip(PIXELS_IN_FLIGHT // self.workers, 400**2, 520**2)))
+        return TileLimits(
+            pixels=int(np.clip(BLENDED_VALUES / self._program["width"] / self.workers, *BLENDED_TILE_PIXELS))
+        )
 
     def with_means_of(self, sample: np.ndarray, weight: np.ndarray) -> Self:
         fixed, numbers = copy.copy(self), range(self._program["means"])
