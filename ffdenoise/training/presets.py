@@ -37,8 +37,8 @@ _PYRAMID: dict[str, Any] = {
 _SHIPPED = {
     "ffdnet-gray": replace(_FFDNET, gray=True, patch_size=64, lr=8e-4, steps=36_000),
     "ffdnet-color": replace(_FFDNET, patch_size=52, lr=6.5e-4, steps=40_500),
-    "fast-gray": replace(_FAST, gray=True, network={"widths": [48, 64], "blocks": [1, 3]}, lr=7e-4, steps=75_000),
-    "fast-color": replace(_FAST, network={"widths": [64, 80], "blocks": [1, 3]}, lr=7e-4, steps=47_000),
+    "fast-gray": replace(_FAST, gray=True, network={"widths": [48, 64], "blocks": [1, 3]}, lr=7e-4, steps=135_000),
+    "fast-color": replace(_FAST, network={"widths": [64, 80], "blocks": [1, 3]}, lr=7e-4, steps=84_000),
     "bffdnet-gray": replace(_BFFDNET, gray=True, steps=4000),
     "bffdnet-color": replace(_BFFDNET, steps=4000),
     "real": replace(_BLIND, family="unet", noise="realistic", batch_size=16, steps=18_000, epochs=10),
