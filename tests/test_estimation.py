@@ -9,6 +9,8 @@ from ffdenoise import denoise, estimate_noise, estimate_noise_map
 from ffdenoise.cli import main
 from ffdenoise.evaluation.paper_estimate import paper_estimate
 from ffdenoise.images import write_image
+from ffdenoise.inference import estimation
+from ffdenoise.inference.loading import load_backend
 from ffdenoise.inference.pipeline import restore
 from ffdenoise.inference.surface import fit_surface
 from ffdenoise.noise.gaussian import add_gaussian_noise
@@ -101,3 +103,11 @@ def test_the_command_prints_the_level_and_writes_a_map_that_denoise_takes(gray_p
     assert main(["estimate", "missing.png", name]) == 1
     out, err = capsys.readouterr()
     assert ("missing.png" in err, name in out) == (True, True)
+
+
+@pytest.mark.parametrize("shape", [(256, 264, 3), (64, 1000, 1), (1600, 40, 3), (1024, 64, 1)])
+def test_a_chunk_in_halves_gives_the_cells_of_the_whole(shape):
+    sample = np.random.default_rng(0).normal(0.5, 0.1, shape).astype(np.float32)
+    backend = load_backend("bffdnet", channels=shape[2], device="cpu")
+    whole = backend.predict(sample.transpose(2, 0, 1), None).transpose(1, 2, 0)
+    assert np.allclose(estimation._predict_cells(backend, sample), whole, atol=1e-3)

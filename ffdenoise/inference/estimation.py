@@ -53,6 +53,25 @@ def _sample(side: int, share: float, cell: int) -> np.ndarray:
     return (starts[:, None] + np.arange(BAND)).ravel()
 
 
+def _predict_cells(backend: Backend, sample: np.ndarray) -> np.ndarray:
+    """The estimator's HxWxC cells, from chunks of rows. A large chunk runs as two halves, to halve the memory."""
+    (height, width, _), cell, halo = sample.shape, backend.signature.multiple, backend.signature.halo
+
+    def predict(part: np.ndarray) -> np.ndarray:
+        return backend.predict(as_planes(part, cell), None).transpose(1, 2, 0)
+
+    def run_chunk(window: Window) -> np.ndarray:
+        chunk, middle = sample[window], width // cell // 2 * cell
+        if len(chunk) * width <= CHUNK_PIXELS / 2 or middle <= halo:
+            return predict(chunk)
+        left, right = predict(chunk[:, : middle + halo]), predict(chunk[:, middle - halo :])
+        return np.hstack([left[:, : middle // cell], right[:, halo // cell :]])
+
+    step = math.ceil(height / math.ceil(height * width / CHUNK_PIXELS) / BAND) * BAND
+    chunks = [(slice(top, top + step), slice(None)) for top in range(0, height, step)]
+    return np.concatenate(run_each(backend, run_chunk, chunks))
+
+
 def analyse(backend: Backend, image: np.ndarray, scaling: Scaling) -> Analysis:
     """Analyse a finite HxWxC image with an estimator of as many channels."""
     height, width, channels = image.shape
@@ -63,13 +82,7 @@ def analyse(backend: Backend, image: np.ndarray, scaling: Scaling) -> Analysis:
     share = math.sqrt(np.clip(height * width / 8, 150_000, 1_000_000) / (height * width))
     rows, columns = _sample(height, share, cell), _sample(width, share, cell)
     sample = scaling.to_network(image.take(rows, 0).take(columns, 1))
-
-    def run_chunk(window: Window) -> np.ndarray:
-        return backend.predict(as_planes(sample[window], cell), None).transpose(1, 2, 0)
-
-    step = math.ceil(len(rows) / math.ceil(len(rows) * len(columns) / CHUNK_PIXELS) / BAND) * BAND
-    chunks = [(slice(top, top + step), slice(None)) for top in range(0, len(rows), step)]
-    log_sigma, log_error, white_logit = np.split(np.concatenate(run_each(backend, run_chunk, chunks)), [-2, -1], axis=2)
+    log_sigma, log_error, white_logit = np.split(_predict_cells(backend, sample), [-2, -1], axis=2)
 
     # Borders, masks and burnt-out areas are perfectly flat, and say nothing of the noise elsewhere.
     blocks = sample.reshape(len(rows) // cell, cell, len(columns) // cell, cell, channels)
