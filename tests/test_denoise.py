@@ -11,6 +11,8 @@ import ffdenoise
 from examples import deblur
 from ffdenoise import InputError, denoise
 from ffdenoise.checkpoints.catalog import SHIPPED
+from ffdenoise.inference.loading import load_backend
+from ffdenoise.inference.tiling import run_network
 from ffdenoise.noise.gaussian import add_gaussian_noise, peaks_map
 
 
@@ -24,6 +26,26 @@ def test_the_fast_path_equals_eager_torch_and_removes_noise(clean):
     expected = eager(ffdenoise.load_model("ffdnet-color" if clean.ndim == 3 else "ffdnet-gray"), noisy, 25 / 255)
     np.testing.assert_allclose(denoise(noisy, 25 / 255, data_range=1, device="cpu"), expected, atol=1e-4)
     assert psnr(255 * expected, np.atleast_3d(clean)[:151, :133]) > 28.5
+
+
+@pytest.mark.parametrize("model", ["ffdnet", "fast", "real", "scunet"])
+def test_the_last_row_and_column_of_an_odd_size_are_as_clean_as_the_first(model):
+    noisy = add_gaussian_noise(np.full((129, 129, 3), 128, np.uint8), 25)
+    sigma = 25 / 255 if model in ("ffdnet", "fast") else None
+    result = denoise(noisy, sigma, model=model, data_range=1, device="cpu")
+    first, last = (np.concatenate([result[edge], result[:, edge]]).std() for edge in (0, -1))
+    assert last < 2 * first
+
+
+@pytest.mark.parametrize("size", [(1, 1), (2, 3), (3, 9), (17, 66)])
+@pytest.mark.parametrize("model", ["fast-color", "real", "scunet"])
+def test_torch_and_ncnn_mirror_alike_even_where_the_padding_is_longer_than_the_image(model, size):
+    noisy = np.random.default_rng(0).random((*size, 3), np.float32)
+    sigma = 0.1 if model == "fast-color" else None
+    backend, network = load_backend(model, channels=3, device="cpu"), ffdenoise.load_model(model)
+    np.testing.assert_allclose(
+        run_network(backend, noisy, sigma).clip(0, 1), eager(network, noisy, sigma).clip(0, 1), atol=1e-4
+    )
 
 
 @pytest.mark.parametrize("given", [True, False])

@@ -34,6 +34,9 @@ def small(name, databases, vgg, **changes):
     if preset.adversarial:
         sizes |= {"steps": 12, "batch_size": 2, "averaging": 0.5, "critic_width": 4, "vgg": str(vgg)}
     sizes |= {"epochs": 1, "patch_size": 24, "lr": 4e-3, "data_dir": str(databases)}
+    if name == "scunet":
+        # It starts as the identity, which is harder to beat than random weights are.
+        sizes |= {"steps": 130, "patch_size": 48}
     return replace(preset, network={**preset.network, **SMALL[preset.family]}, **sizes | changes)
 
 

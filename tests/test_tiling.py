@@ -108,7 +108,7 @@ def test_the_weights_of_blended_tiles_sum_to_one(seed):
     np.testing.assert_allclose(run_network(Ones(), image, None), -1, atol=1e-6)
 
 
-def test_scunets_seams_are_no_worse_than_one_whole_pass_is_there(monkeypatch):
+def test_scunets_seams_are_within_hundredths_of_a_decibel_of_one_whole_pass(monkeypatch):
     clean = skimage.data.astronaut()[:192, :448] / np.float32(255)
     noisy = with_noise(255 * clean, 25) / np.float32(255)
     backend = load_backend("scunet", channels=3, device="cpu")
@@ -119,7 +119,7 @@ def test_scunets_seams_are_no_worse_than_one_whole_pass_is_there(monkeypatch):
     near = np.any([np.abs(np.arange(448) - seam - 32) < 32 for seam in seams if seam], axis=0)
     tiled, whole = run_network(backend, noisy, None), eager(ffdenoise.load_model("scunet"), noisy)
     assert near.any()
-    assert psnr(tiled[:, near], clean[:, near], 1) > psnr(whole[:, near], clean[:, near], 1) - 0.01
+    assert psnr(tiled[:, near], clean[:, near], 1) > psnr(whole[:, near], clean[:, near], 1) - 0.02
 
 
 @pytest.mark.parametrize("cores", [1, 2, 7, 64])

@@ -14,6 +14,7 @@ class Signature:
     multiple: int
     halo: int
     scale: int = 1
+    mirrors: bool = False
     blends: bool = False
     pools: bool = False
 

@@ -62,11 +62,13 @@ def run_each(backend: Backend, work: Callable[[Window], T], windows: list[Window
     return list(_pool(backend.workers, os.getpid()).map(work, windows))
 
 
-def as_planes(values: np.ndarray, multiple: int) -> np.ndarray:
-    """HxWxC to CxHxW float32, with the last row and column repeated up to a multiple."""
+def as_planes(values: np.ndarray, multiple: int, mirrors: bool = False) -> np.ndarray:
+    """HxWxC to CxHxW float32, padded up to a multiple with its mirror image, or else its last row and column."""
     planes = values.astype(np.float32, copy=False).transpose(2, 0, 1)
     padding = [(0, 0), *((0, -side % multiple) for side in values.shape[:2])]
-    return np.pad(planes, padding, mode="edge") if any(after for _, after in padding) else planes
+    if not any(after for _, after in padding):
+        return planes
+    return np.pad(planes, padding, mode="symmetric" if mirrors else "edge")
 
 
 def _with_common_means(backend: Backend, image: np.ndarray, scaling: Scaling) -> Backend:
@@ -88,11 +90,13 @@ def _with_common_means(backend: Backend, image: np.ndarray, scaling: Scaling) ->
     return backend.with_means_of(mosaic, np.outer(down / down.mean(), across / across.mean()).astype(np.float32)[None])
 
 
-def _as_levels(sigma: Sigma, window: Window, scaling: Scaling, multiple: int) -> np.ndarray:
+def _as_levels(sigma: Sigma, window: Window, scaling: Scaling, signature: Signature) -> np.ndarray:
     level = np.asarray(sigma(window) if callable(sigma) else sigma)
     if level.ndim < 3:
         return (level.reshape(-1, 1, 1) / scaling.scale).astype(np.float32)
-    return as_planes((level if callable(sigma) else level[window]) / scaling.scale, multiple)
+    return as_planes(
+        (level if callable(sigma) else level[window]) / scaling.scale, signature.multiple, signature.mirrors
+    )
 
 
 def _times(window: Window, scale: int) -> Window:
@@ -137,8 +141,9 @@ def run_network(
         noisy = scaling.to_network(image[rows, columns])
         level = None
         if signature.conditioned and sigma is not None:
-            level = _as_levels(sigma, (rows, columns), scaling, signature.multiple)
-        output = backend.predict(as_planes(noisy, signature.multiple), level, coarse=image.dtype == np.uint8)
+            level = _as_levels(sigma, (rows, columns), scaling, signature)
+        planes = as_planes(noisy, signature.multiple, signature.mirrors)
+        output = backend.predict(planes, level, coarse=image.dtype == np.uint8)
         output = output.transpose(1, 2, 0)[: scale * noisy.shape[0], : scale * noisy.shape[1]]
         return output if signature.predicts == "noise" else repeated(noisy, scale) - output, (rows, columns)
 

@@ -17,6 +17,8 @@ class Network(nn.Module):
     conditioned: ClassVar[bool] = False
     """Whether it takes a noise level."""
     multiple = 2
+    mirrors = False
+    """Whether it pads with a mirror image. Several repeats of a noisy last row are streaks, which it would keep."""
     stride: ClassVar[int] = 1
     """How many input pixels lie behind one output value, each way."""
     scale = 1
@@ -57,7 +59,14 @@ class Network(nn.Module):
         rows, columns = ((self.multiple - side % self.multiple) % self.multiple for side in image.shape[2:])
         if not torch.compiler.is_exporting() and rows == columns == 0:
             return image
-        return functional.pad(image, (0, columns, 0, rows), mode="replicate")
+        if not self.mirrors:
+            return functional.pad(image, (0, columns, 0, rows), mode="replicate")
+        for axis, more in ((2, rows), (3, columns)):
+            side = image.shape[axis]
+            index = torch.arange(side + more, device=image.device)
+            index = index - index // (2 * side) * (2 * side)
+            image = image.index_select(axis, torch.minimum(index, 2 * side - 1 - index))
+        return image
 
     def view(self, name: str) -> Self:
         """A network that shares these weights and gives the named output."""

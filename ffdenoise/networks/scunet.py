@@ -125,6 +125,8 @@ class SCUNet(Network):
         if len(depths) != 7 or width % 2:
             raise InputError(f"SCUNet needs seven depths and an even width, not {list(depths)} and {width}")
         super().__init__(num_input_channels, predicts=predicts, width=width, depths=list(depths))
+        # The authors' networks, which predict the image, must pad as their code does.
+        self.mirrors = predicts == "noise"
 
         def blocks(stage: int, size: int) -> list[nn.Module]:
             return [SwinConvBlock(size, shifted=number % 2 == 1) for number in range(depths[stage])]

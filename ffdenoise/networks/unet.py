@@ -61,6 +61,7 @@ class LightUNet(Network):
     """By default, levels at a half, a quarter and an eighth of the size, since camera noise reaches far."""
 
     family = "unet"
+    mirrors = True
     block: ClassVar[type[nn.Module]] = ResidualBlock
 
     def __init__(
