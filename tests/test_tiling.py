@@ -126,4 +126,4 @@ def test_scunets_seams_are_within_hundredths_of_a_decibel_of_one_whole_pass(monk
 def test_scunets_tiles_in_flight_do_not_grow_with_the_cores(cores, monkeypatch):
     monkeypatch.setattr(ncnn_backend, "usable_cores", lambda: cores)
     backend = backend_of(small_network("scunet", width=64, depths=[0] * 7))
-    assert backend.workers * backend.tile_limits().pixels < 280_000
+    assert backend.workers * backend.tile_limits().pixels < 210_000

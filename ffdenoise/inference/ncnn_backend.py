@@ -21,9 +21,9 @@ BAND_VALUES = 410_000
 BAND_ROWS = 16
 """With fewer, copying the carried rows costs more than the cache saves."""
 STRIP_WIDTHS, STRIP_PIXELS = (528, 1056), 1056 * 1400
-BLENDED_VALUES = 17_500_000
-"""The first feature map of all SCUNet's tiles in flight. Its other maps take twenty times that: 1.4 GB."""
-BLENDED_TILE_PIXELS = 360**2, 520**2
+BLENDED_VALUES = 13_200_000
+"""The first feature map of all SCUNet's tiles in flight. Its other maps take twenty times that: 1.1 GB."""
+BLENDED_TILE_PIXELS = 320**2, 520**2
 PLAIN, PACKED = 0, 1
 # Four zero bytes before a kernel say that it is float32.
 _FORMS: dict[str, Callable[[np.ndarray], bytes]] = {
