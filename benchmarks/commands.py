@@ -14,8 +14,8 @@ import numpy as np
 
 import ffdenoise
 from benchmarks.timing import ROOT, noisy_photo, print_table, run_process
+from ffdenoise.engines.loading import load_backend
 from ffdenoise.images import read_image, to_unit, write_image
-from ffdenoise.inference.loading import load_backend
 from ffdenoise.inference.tiling import as_planes
 
 COMMAND = ["-m", "ffdenoise"]

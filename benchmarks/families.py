@@ -15,11 +15,11 @@ import ffdenoise
 from benchmarks.sets import find_set, load_set
 from benchmarks.timing import noisy_photo, print_table, race
 from ffdenoise.checkpoints.store import describe, write_torch_file
+from ffdenoise.engines.loading import load_backend
 from ffdenoise.evaluation.options import EvaluateOptions
 from ffdenoise.evaluation.protocol import psnr
 from ffdenoise.evaluation.scoring import evaluate, find_examples
 from ffdenoise.images import to_unit
-from ffdenoise.inference.loading import load_backend
 from ffdenoise.inference.tiling import plan_tiles, run_network
 from ffdenoise.networks import LFDSR, FFDNet, RIDNet, SCUNet
 from ffdenoise.networks.ridnet import RELEASE

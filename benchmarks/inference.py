@@ -16,10 +16,10 @@ from benchmarks.sets import authors_file
 from benchmarks.timing import noisy_photo, print_table, race
 from ffdenoise.checkpoints.store import describe, load_network, write_torch_file
 from ffdenoise.cores import usable_cores
+from ffdenoise.engines.export import export_onnx
+from ffdenoise.engines.lowering import lower, tensors_of
+from ffdenoise.engines.ncnn_backend import NcnnBackend
 from ffdenoise.images import from_unit, to_unit
-from ffdenoise.inference.export import export_onnx
-from ffdenoise.inference.lowering import lower, tensors_of
-from ffdenoise.inference.ncnn_backend import NcnnBackend
 from ffdenoise.networks import Denoiser, FFDNet
 
 EAGER_TARGETS = {("cpu", 1): 2.3, ("cpu", 3): 3, ("cuda", 1): 3, ("cuda", 3): 3}

@@ -10,8 +10,8 @@ import ffdenoise
 from ffdenoise.checkpoints.catalog import SHIPPED, shipped_description, shipped_path
 from ffdenoise.checkpoints.store import load_network
 from ffdenoise.cli import main
+from ffdenoise.engines.lowering import lower_views
 from ffdenoise.errors import InputError
-from ffdenoise.inference.lowering import lower_views
 from ffdenoise.networks import Denoiser
 from ffdenoise.training.presets import PRESETS
 

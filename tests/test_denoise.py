@@ -11,7 +11,7 @@ import ffdenoise
 from examples import deblur
 from ffdenoise import InputError, denoise
 from ffdenoise.checkpoints.catalog import SHIPPED
-from ffdenoise.inference.loading import load_backend
+from ffdenoise.engines.loading import load_backend
 from ffdenoise.inference.tiling import run_network
 from ffdenoise.noise.gaussian import add_gaussian_noise, peaks_map
 

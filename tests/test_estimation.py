@@ -7,10 +7,10 @@ from support import psnr, with_noise
 
 from ffdenoise import denoise, estimate_noise, estimate_noise_map
 from ffdenoise.cli import main
+from ffdenoise.engines.loading import load_backend
 from ffdenoise.evaluation.paper_estimate import paper_estimate
 from ffdenoise.images import write_image
 from ffdenoise.inference import estimation
-from ffdenoise.inference.loading import load_backend
 from ffdenoise.inference.pipeline import restore
 from ffdenoise.inference.surface import fit_surface
 from ffdenoise.noise.gaussian import add_gaussian_noise

@@ -5,9 +5,9 @@ from support import eager, save_network, small_network
 
 import ffdenoise
 from ffdenoise.checkpoints.store import load_network
-from ffdenoise.inference.lowering import lower, tensors_of
-from ffdenoise.inference.ncnn_backend import NcnnBackend
-from ffdenoise.inference.torch_backend import TorchBackend
+from ffdenoise.engines.lowering import lower, tensors_of
+from ffdenoise.engines.ncnn_backend import NcnnBackend
+from ffdenoise.engines.torch_backend import TorchBackend
 from ffdenoise.networks import FAMILIES, Denoiser
 from functions import Downsample, Upsample, concatenate_input_noise_map, upsamplefeatures
 from models import FFDNet

@@ -26,7 +26,7 @@ def run(arguments: Namespace) -> int:
     if output.exists() and not arguments.overwrite:
         raise InputError(f"{output} exists: pass --overwrite to replace it")
 
-    from ffdenoise.inference.export import export_onnx, export_safetensors
+    from ffdenoise.engines.export import export_onnx, export_safetensors
 
     if output.suffix.lower() == ".onnx":
         export_onnx(model, output, scale=arguments.scale)

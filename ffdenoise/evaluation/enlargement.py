@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from ffdenoise.engines.loading import load_backend
 from ffdenoise.errors import InputError
 from ffdenoise.evaluation.protocol import denoise_unit
-from ffdenoise.inference.loading import load_backend
 from ffdenoise.inference.upscaling import enlarge
 from ffdenoise.noise.bicubic import resize_bicubic
 

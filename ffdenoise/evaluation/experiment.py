@@ -9,12 +9,12 @@ import numpy as np
 
 from ffdenoise.checkpoints.catalog import WEIGHTS
 from ffdenoise.data.folders import load_image
+from ffdenoise.engines.loading import load_backend
 from ffdenoise.errors import InputError
 from ffdenoise.evaluation.options import ExperimentOptions
 from ffdenoise.evaluation.protocol import denoise_unit, psnr, quantized
 from ffdenoise.images import read_noise_map, to_unit
 from ffdenoise.inference.arrays import as_sigma
-from ffdenoise.inference.loading import load_backend
 from ffdenoise.noise.gaussian import add_gaussian_noise
 
 

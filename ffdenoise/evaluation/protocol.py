@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ffdenoise.cores import usable_cores
+from ffdenoise.engines.loading import load_backend
 from ffdenoise.images.pixels import from_unit, to_unit
-from ffdenoise.inference.loading import load_backend
 from ffdenoise.inference.pipeline import Result, restore
 
 if TYPE_CHECKING:

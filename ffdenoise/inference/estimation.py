@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ffdenoise.inference.backend import Backend
+from ffdenoise.engines.backend import Backend
 from ffdenoise.inference.scaling import Scaling, rough_noise
 from ffdenoise.inference.surface import Surface, fit_surface
 from ffdenoise.inference.tiling import Sigma, Window, as_planes, run_each

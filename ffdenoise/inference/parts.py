@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ffdenoise.engines.backend import Backend
+from ffdenoise.engines.loading import load_backend
 from ffdenoise.images.pixels import repeated
 from ffdenoise.inference.arrays import fill_gaps, find_gaps
-from ffdenoise.inference.backend import Backend
 from ffdenoise.inference.estimation import Analysis, analyse
-from ffdenoise.inference.loading import load_backend
 from ffdenoise.inference.scaling import Scaling, choose_scaling
 
 

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from ffdenoise.checkpoints.catalog import Model
+from ffdenoise.engines.loading import load_backend, model_name
 from ffdenoise.errors import InputError
 from ffdenoise.images.pixels import cast, is_gray
 from ffdenoise.inference.arrays import as_image, as_sigma, is_constant
 from ffdenoise.inference.estimation import format_level
-from ffdenoise.inference.loading import load_backend, model_name
 from ffdenoise.inference.parts import Part, Result, for_channels, map_parts
 from ffdenoise.inference.scaling import check_sigma
 from ffdenoise.inference.tiling import Sigma, run_network

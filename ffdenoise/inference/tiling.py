@@ -9,8 +9,8 @@ from typing import TypeVar
 
 import numpy as np
 
+from ffdenoise.engines.backend import Backend, Signature, TileLimits
 from ffdenoise.images.pixels import bands, repeated
-from ffdenoise.inference.backend import Backend, Signature, TileLimits
 from ffdenoise.inference.scaling import Scaling
 
 T = TypeVar("T")

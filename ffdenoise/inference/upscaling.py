@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from ffdenoise.checkpoints.catalog import Model
+from ffdenoise.engines.loading import load_backend, model_name
 from ffdenoise.errors import InputError
 from ffdenoise.images.pixels import is_gray
 from ffdenoise.inference.arrays import as_image, is_constant
-from ffdenoise.inference.loading import load_backend, model_name
 from ffdenoise.inference.parts import Part, Result, for_channels, map_parts
 from ffdenoise.inference.pipeline import denoise_part
 from ffdenoise.inference.tiling import run_network

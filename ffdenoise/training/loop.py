@@ -12,8 +12,8 @@ from tqdm import tqdm
 from tqdm.contrib.logging import logging_redirect_tqdm
 
 from ffdenoise.checkpoints.store import build_network, load_network
+from ffdenoise.engines.torch_backend import torch_device
 from ffdenoise.errors import InputError
-from ffdenoise.inference.torch_backend import torch_device
 from ffdenoise.networks import FAMILIES, Network
 from ffdenoise.training.engine import Engine
 from ffdenoise.training.feed import Feed

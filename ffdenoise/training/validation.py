@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from ffdenoise.data.database import Database
+from ffdenoise.engines.backend import Backend
+from ffdenoise.engines.torch_backend import TorchBackend
 from ffdenoise.evaluation.protocol import psnr, quantized
 from ffdenoise.images.pixels import to_unit
-from ffdenoise.inference.backend import Backend
 from ffdenoise.inference.estimation import analyse
 from ffdenoise.inference.scaling import Scaling
 from ffdenoise.inference.tiling import run_network
-from ffdenoise.inference.torch_backend import TorchBackend
 from ffdenoise.networks import Network
 from ffdenoise.noise.bicubic import reduce_image
 from ffdenoise.noise.gaussian import add_gaussian_noise

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from ffdenoise.cores import usable_cores
-from ffdenoise.inference.backend import Signature, TileLimits
+from ffdenoise.engines.backend import Signature, TileLimits
 
 BAND_VALUES = 410_000
 """The size of a band's largest feature map."""

@@ -8,8 +8,8 @@ from dataclasses import fields
 import numpy as np
 import torch
 
+from ffdenoise.engines.backend import Signature, TileLimits
 from ffdenoise.errors import InputError
-from ffdenoise.inference.backend import Signature, TileLimits
 from ffdenoise.networks import Network
 from ffdenoise.networks.layers import GlobalMean
 

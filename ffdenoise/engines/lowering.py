@@ -9,10 +9,10 @@ import torch
 from torch import fx, nn
 from torch.nn import functional
 
-from ffdenoise.inference.graph import Layer, as_text, crop, in_order
-from ffdenoise.inference.streaming import stream
-from ffdenoise.inference.torch_backend import signature_of
-from ffdenoise.inference.windows import attend, from_tokens, to_tokens
+from ffdenoise.engines.graph import Layer, as_text, crop, in_order
+from ffdenoise.engines.streaming import stream
+from ffdenoise.engines.torch_backend import signature_of
+from ffdenoise.engines.windows import attend, from_tokens, to_tokens
 from ffdenoise.networks import Network
 from ffdenoise.networks.layers import ChannelPool, GlobalMean, concatenate_input_noise_map
 from ffdenoise.networks.scunet import WindowAttention, from_windows, to_windows

@@ -9,7 +9,7 @@ from pathlib import Path
 import safetensors.numpy
 
 from ffdenoise.checkpoints.catalog import WEIGHTS, Model, locate, shipped_description
-from ffdenoise.inference.backend import Backend
+from ffdenoise.engines.backend import Backend
 
 _loading = threading.Lock()
 
@@ -36,15 +36,15 @@ def _has_cuda_driver() -> bool:
 
 @lru_cache(maxsize=12)
 def _load(path: Path, version: object, device: str | None, view: str) -> Backend:
-    from ffdenoise.inference.ncnn_backend import NcnnBackend
+    from ffdenoise.engines.ncnn_backend import NcnnBackend
 
     if path.parent == WEIGHTS and (device == "cpu" or (device is None and not _has_cuda_driver())):
         programs = shipped_description(path)["ncnn"]
         return NcnnBackend(programs[view or next(iter(programs))], safetensors.numpy.load_file(path))
 
     from ffdenoise.checkpoints.store import load_network
-    from ffdenoise.inference.lowering import lower, tensors_of
-    from ffdenoise.inference.torch_backend import TorchBackend, torch_device
+    from ffdenoise.engines.lowering import lower, tensors_of
+    from ffdenoise.engines.torch_backend import TorchBackend, torch_device
 
     network, place = load_network(path).folded(), torch_device(device)
     network = network.view(view) if view else network

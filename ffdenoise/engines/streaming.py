@@ -11,7 +11,7 @@ delay passes on `delayed{n}`. The back end feeds these blobs itself at the top a
 import math
 from typing import Any
 
-from ffdenoise.inference.graph import Layer, crop, in_order
+from ffdenoise.engines.graph import Layer, crop, in_order
 
 WINOGRAD_ROWS = 4
 

@@ -1,6 +1,6 @@
 """SCUNet's windows in ncnn, whose tensors have at most four axes and which has no roll. Tokens are a 2-D blob."""
 
-from ffdenoise.inference.graph import Layer, crop
+from ffdenoise.engines.graph import Layer, crop
 from ffdenoise.networks.scunet import WINDOW, WindowAttention
 
 TOKENS = WINDOW**2

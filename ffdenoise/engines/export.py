@@ -10,8 +10,8 @@ import torch
 
 from ffdenoise.checkpoints.catalog import METADATA_KEY, Model, locate
 from ffdenoise.checkpoints.store import build_network, describe, load_model, read_torch_file
+from ffdenoise.engines.lowering import lower_views, tensors_of
 from ffdenoise.files import atomic_write
-from ffdenoise.inference.lowering import lower_views, tensors_of
 from ffdenoise.networks import Denoiser
 
 OPSET = 18
