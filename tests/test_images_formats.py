@@ -11,7 +11,7 @@ from PIL import Image, ImageSequence, JpegImagePlugin
 from PIL.PngImagePlugin import PngInfo
 
 from ffdenoise.errors import InputError
-from ffdenoise.images import from_unit, read_header, read_image, read_picture, write_picture
+from ffdenoise.images import check_writable, from_unit, read_header, read_image, read_picture, write_picture
 
 
 def noise(shape, dtype="u1", seed=0):
@@ -184,9 +184,25 @@ def test_ycbcr_jpeg_tiff_becomes_lossless_rgb(tmp_path):
     assert np.array_equal(Image.open(rewrite(tmp_path / "a.tif")), tifffile.imread(tmp_path / "a.tif") // 2)
 
 
-def test_a_hyperstack_knows_each_pages_channel(tmp_path):
-    tifffile.imwrite(tmp_path / "a.tif", noise((2, 3, 8, 8)), imagej=True, metadata={"axes": "ZCYX"})
-    assert [run.start for run in read_picture(tmp_path / "a.tif").plane_channels] == [0, 1, 2, 0, 1, 2]
+@pytest.mark.parametrize("options", [{"imagej": True}, {"imagej": True, "truncate": True}, {"ome": True}, {}])
+def test_a_hyperstack_knows_each_pages_channel(tmp_path, options):
+    path = tmp_path / "a.tif"
+    tifffile.imwrite(path, noise((2, 3, 8, 8)), photometric="minisblack", metadata={"axes": "ZCYX"}, **options)
+    assert [run.start for run in read_picture(path).plane_channels] == [0, 1, 2, 0, 1, 2]
+
+
+@pytest.mark.parametrize("ome", [False, True])
+def test_each_series_has_its_own_channels(tmp_path, ome):
+    with tifffile.TiffWriter(tmp_path / "a.tif", ome=ome) as file:
+        file.write(noise((2, 2, 8, 8)), metadata={"axes": "CTYX"})
+        file.write(noise((2, 1, 2, 8, 8)), metadata={"axes": "TZCYX"})
+    assert [run.start for run in read_picture(tmp_path / "a.tif").plane_channels] == [0, 0, 1, 1, 0, 1, 0, 1]
+
+
+def test_a_stack_with_its_channels_last(tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", array := noise((2, 8, 9, 5)), metadata={"axes": "TYXC"})
+    assert np.array_equal(read_picture(tmp_path / "a.tif").planes, array)
+    assert np.array_equal(tifffile.imread(rewrite(tmp_path / "a.tif")), array // 2)
 
 
 @pytest.mark.parametrize("truncate", [False, True])
@@ -240,11 +256,42 @@ def test_alpha_between_bands_keeps_its_place(tmp_path):
     assert np.array_equal(tifffile.imread(rewrite(tmp_path / "a.tif")), array // np.array([2, 1, 2, 2]))
 
 
-def test_missing_data_stays_missing(tmp_path):
-    array = np.array([[-9999, 4], [6, 8]], np.float32)
+@pytest.mark.parametrize("result_type", [None, "f4"])
+@pytest.mark.parametrize("dtype", ["f4", "i2"])
+def test_missing_data_is_masked_and_stays_missing(tmp_path, dtype, result_type):
+    array = np.array([[-9999, 4], [6, 8]], dtype)
     tifffile.imwrite(tmp_path / "a.tif", array, extratags=[(42113, "s", 0, "-9999", True)])
-    assert np.isnan(read_picture(tmp_path / "a.tif").planes[0][0, 0, 0])
-    assert tifffile.imread(rewrite(tmp_path / "a.tif")).tolist() == [[-9999, 2], [3, 4]]
+    assert read_picture(tmp_path / "a.tif").planes[0].mask.ravel().tolist() == [True, False, False, False]
+    for kind in (np.asarray, np.ma.asarray):
+        result = rewrite(tmp_path / "a.tif", change=lambda plane, kind=kind: kind(plane, result_type) // 2)
+        assert tifffile.imread(result).tolist() == [[-9999, 2], [3, 4]]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"ome": True, "metadata": {"axes": "CYX", "SignificantBits": 7}},
+        {"imagej": True, "colormap": np.outer([0, 257, 0], np.arange(256)).astype("u2")},
+        {"compression": "lzw", "predictor": True, "photometric": "minisblack"},
+    ],
+)
+def test_an_integer_tiff_takes_float_planes(tmp_path, options):
+    tifffile.imwrite(tmp_path / "a.tif", array := noise((2, 16, 16)), **options)
+    with tifffile.TiffFile(rewrite(tmp_path / "a.tif", change=lambda plane: plane + np.float32(0.25))) as result:
+        assert np.array_equal(result.asarray(), array + np.float32(0.25))
+        assert result.pages[0].photometric == 1
+        assert not result.is_ome or ('Type="float"' in result.ome_metadata and "Significant" not in result.ome_metadata)
+
+
+def test_float_planes_keep_their_units_and_go_only_where_they_fit(tmp_path):
+    (tmp_path / "a.pgm").write_bytes(b"P2 2 1 1023 0 1023")
+    np.save(tmp_path / "a.npy", np.array([[0, 1023]], ">u2"))
+    for source in (tmp_path / "a.pgm", tmp_path / "a.npy"):
+        for name in ("a.tif", "a.npy"):
+            result = read_image(rewrite(source, name, lambda plane: plane + np.float32(0.5)))
+            assert (result.dtype, result.ravel().tolist()) == (np.float32, [0.5, 1023.5])
+    with pytest.raises(InputError, match="floating-point"):
+        check_writable(read_picture(tmp_path / "a.pgm"), "a.pgm", "float32")
 
 
 def test_previews_are_copied(tmp_path):

@@ -32,7 +32,15 @@ def add_file_arguments(parser: argparse.ArgumentParser, *, default_folder: str) 
     add("--overwrite", action="store_true", help="do every file anew, and replace existing outputs")
 
 
-def run_plan(plan: Plan, transform: Transform, *, settings: dict[str, Any], overwrite: bool, scale: int = 1) -> int:
+def run_plan(
+    plan: Plan,
+    transform: Transform,
+    *,
+    settings: dict[str, Any],
+    overwrite: bool,
+    scale: int = 1,
+    dtype: str | None = None,
+) -> int:
     """Do this rank's share of the jobs, with a line for each, and return the exit code."""
     from ffdenoise import folders
 
@@ -41,7 +49,9 @@ def run_plan(plan: Plan, transform: Transform, *, settings: dict[str, Any], over
         names = ", ".join(path.name for path in plan.passed_over[:3]) + (", ..." if len(plan.passed_over) > 3 else "")
         print(f"passed over {len(plan.passed_over)}, as not images to {settings['command']}: {names}", flush=True)
     jobs = plan.jobs[rank::ranks]
-    outcomes = folders.run_jobs(jobs, transform, settings=settings, overwrite=overwrite, rank=rank, scale=scale)
+    outcomes = folders.run_jobs(
+        jobs, transform, settings=settings, overwrite=overwrite, rank=rank, scale=scale, dtype=dtype
+    )
     counts = _report(outcomes, command=settings["command"], total=len(jobs), bar=ranks == 1)
     if len(plan.jobs) > 1:
         totals = ", ".join(f"{counts[status]} {status}" for status in ("done", "skipped", "failed"))

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from ffdenoise.cores import usable_cores
 from ffdenoise.errors import InputError
@@ -79,11 +80,12 @@ def run_jobs(
     overwrite: bool = False,
     rank: int = 0,
     scale: int = 1,
+    dtype: DTypeLike | None = None,
 ) -> Iterator[Outcome]:
     """Yield each job's outcome as it ends; one that fails does not stop the others.
 
     `settings` is everything besides the input that decides the result, as JSON values. The transform's planes are
-    `scale` times as high and wide as the picture's.
+    `scale` times as high and wide as the picture's, and of `dtype` if that is given.
     """
     record, opened, working = Record(settings, rank=rank), Budget(OPEN_BYTES), Budget(WORKING_BYTES)
     stopped = threading.Event()
@@ -91,7 +93,7 @@ def run_jobs(
     def convert(job: Job, source_digest: str, size: int) -> Outcome:
         picture = read_picture(job.source)
         result = enlarged(picture, scale)
-        check_writable(result, job.target)
+        check_writable(result, job.target, dtype)
         with working.hold(size):
             if stopped.is_set():
                 raise InputError("interrupted")

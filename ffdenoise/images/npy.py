@@ -56,7 +56,8 @@ def write(picture: Picture, file: BinaryIO, suffix: str) -> None:
         array = array[..., 0]
     if layout and layout.channels_first:
         array = np.moveaxis(array, -1, -3)
-    stored = np.asarray(array, layout.dtype if layout else None, order="F" if layout and layout.fortran else "C")
+    dtype = array.dtype.newbyteorder(layout.dtype.byteorder) if layout else None
+    stored = np.asarray(array, dtype, order="F" if layout and layout.fortran else "C")
     np.save(file, stored, allow_pickle=False)
 
 

@@ -80,21 +80,31 @@ class Frame:
     @property
     def planes(self) -> list[np.ndarray]:
         pixels = self.pixels
-        if self.no_data is not None and pixels.dtype.kind == "f":
-            pixels = np.where(pixels == self.no_data, np.nan, pixels)
+        if self.no_data is not None:
+            missing = np.isnan(pixels) if np.isnan(self.no_data) else pixels == self.no_data
+            pixels = np.ma.masked_array(
+                np.where(missing, np.nan, pixels) if pixels.dtype.kind == "f" else pixels, missing
+            )
         return [to_upright(pixels, self.orientation)[..., group] for group in self.groups]
 
     def with_planes(self, planes: Sequence[np.ndarray]) -> "Frame":
-        """This frame with new pixels, held to the values that its file allows."""
-        pixels = to_stored(planes[0] if len(planes) == 1 else np.concatenate(planes, axis=2), self.orientation)
-        if self.white is not None:
-            pixels = np.minimum(pixels, self.white)
+        """This frame with new pixels, held to the values that its file allows. Float planes keep its units."""
+        values = [np.ma.getdata(plane) for plane in planes]
+        pixels = to_stored(values[0] if len(values) == 1 else np.concatenate(values, axis=2), self.orientation)
+        old, dtype, white = self.pixels, pixels.dtype, self.white
+        if dtype.kind != "f" and white is not None:
+            pixels = np.minimum(pixels, white)
+        if dtype.kind == "f" and old.dtype.kind == "u":
+            white = white or np.iinfo(old.dtype).max
         if self.premultiplied and self.alpha is not None:
-            pixels = np.minimum(pixels, np.maximum(self.alpha[..., :1], self.pixels))
+            pixels = np.minimum(pixels, np.maximum(self.alpha[..., :1], old), dtype=dtype)
         if self.no_data is not None:
             # A valid pixel must not turn into the marker, nor a marker into a value.
-            pixels = np.where((self.pixels == self.no_data) | (pixels == self.no_data), self.pixels, pixels)
-        return replace(self, pixels=pixels)
+            pixels = np.where(
+                (old == self.no_data) | (pixels == self.no_data) | np.isnan(old), old.astype(dtype), pixels
+            )
+        alpha = None if self.alpha is None else self.alpha.astype(dtype, copy=False)
+        return replace(self, pixels=pixels, alpha=alpha, white=white)
 
     def as_displayed(self, *, full_range: bool) -> "Frame":
         """The same picture in the form that every format has: upright, zero for black, straight alpha.
@@ -111,7 +121,7 @@ class Frame:
                 pixels[rows] = cast(self.pixels[rows] / cover, dtype)
         if self.inverted:
             pixels = ~pixels if dtype.kind == "i" else top - pixels
-        if white is not None and full_range:
+        if white is not None and full_range and dtype.kind != "f":
             gain, white = np.float32(np.iinfo(dtype).max / white), None
             pixels, alpha = cast(pixels * gain, dtype), None if alpha is None else cast(alpha * gain, dtype)
         alpha = None if alpha is None else to_upright(alpha, self.orientation)
@@ -143,7 +153,10 @@ class Picture:
 
     @property
     def planes(self) -> list[np.ndarray]:
-        """The upright HxWxC arrays to denoise, without alpha. Those with three channels are RGB."""
+        """The upright HxWxC arrays to denoise, without alpha. Those with three channels are RGB.
+
+        Where the file has a no-data value, they are masked arrays.
+        """
         return [plane for frame in self.frames for plane in frame.planes]
 
     @property

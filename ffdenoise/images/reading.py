@@ -44,7 +44,7 @@ def read_noise_map(path: str | os.PathLike[str]) -> np.ndarray:
     picture = read_picture(path)
     if len(picture.frames) > 1:
         raise InputError(f"{path}: a noise map must have one page, not {len(picture.frames)}")
-    values = np.concatenate(picture.planes, axis=2).astype(np.float32, copy=False)
+    values = np.dstack([np.ma.filled(plane.astype(np.float32), np.nan) for plane in picture.planes])
     if not np.isfinite(values).all() or values.min() < 0:
         raise InputError(f"{path}: a noise map must be finite and not negative")
     return np.ascontiguousarray(values[..., 0] if (values == values[..., :1]).all() else values)

@@ -2,6 +2,7 @@
 
 import logging
 import math
+import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -76,6 +77,7 @@ class Native:
     # For each page, the places of the frame's channels and then of its alpha among the samples; None if it is copied.
     orders: list[list[int] | None]
     page_per_row: bool = False
+    dtypes: frozenset[np.dtype] = frozenset()  # of the frames as they were read
 
     def enlarged(self, picture: Picture, metadata: Metadata, scale: int) -> "Native":
         """Previews and pyramid levels are left out, since they stand for the old size."""
@@ -112,8 +114,9 @@ def read(data: Bytes, path: Path) -> Picture:
     pages: list[Page] = []
     orders: list[list[int] | None] = []
     with tifffile.TiffFile(path, _multifile=False, is_lsm=False, is_ndpi=False, is_scanimage=False) as file:
-        stack = file.series[0] if file.is_imagej or file.is_ome or file.is_shaped or file.is_stk else None
-        channels = _channels_of_pages(stack)
+        stacks = file.series if file.is_imagej or file.is_ome or file.is_shaped or file.is_stk else []
+        stack = stacks[0] if stacks else None
+        channels = {index: channel for series in stacks for index, channel in _channels_of_pages(series)}
         for index, tags in enumerate(directories):
             kind, segments = _number(tags, layout, SUBFILE_TYPE, 0), _places(data, tags, layout)
             if kind & MASK or (kind & REDUCED and _area(tags, layout) < largest):
@@ -127,20 +130,23 @@ def read(data: Bytes, path: Path) -> Picture:
                 frame, page, order = _read_page(source, samples, tags, layout, scientific=file.is_imagej or file.is_ome)
                 if number:
                     page = replace(page, tags={tag: entry for tag, entry in page.tags.items() if tag != DESCRIPTION})
-                channel = channels[len(frames)] if len(frames) < len(channels) else 0
-                frames.append(replace(frame, first_channel=channel * frame.pixels.shape[2]))
+                frames.append(replace(frame, first_channel=channels.get(index + number, 0) * frame.pixels.shape[2]))
                 pages.append(replace(page, sub_pages=_sub_pages(data, tags, layout)))
                 orders.append(order)
-        page_per_row = _has_page_per_row(stack, frames)
+        height = stack.shape[-3] if stack is not None and _has_page_per_row(stack, frames) else 0
     if not frames:
         raise InputError("the TIFF holds only masks and previews")
-    if page_per_row:
-        frames = [replace(frames[0], pixels=np.stack([frame.pixels[..., 0] for frame in frames]))]
+    if height:
+        frames = [
+            replace(frames[top], pixels=np.stack([frame.pixels[..., 0] for frame in frames[top : top + height]]))
+            for top in range(0, len(frames), height)
+        ]
     tags = next(page.tags for page, order in zip(pages, orders, strict=True) if order)
     icc, xmp = (tags[tag].value if tag in tags else b"" for tag in (ICC, XMP))
     exif = write_exif(tags, layout) if descriptive(tags) else b""
     metadata = Metadata(exif=exif, icc=icc, xmp=xmp, dpi=dpi_of(tags, layout))
-    native = Native(layout=layout, pages=pages, orders=orders, page_per_row=page_per_row)
+    dtypes = frozenset(frame.pixels.dtype for frame in frames)
+    native = Native(layout=layout, pages=pages, orders=orders, page_per_row=bool(height), dtypes=dtypes)
     return Picture(path=path, format="TIFF", frames=frames, metadata=metadata, native=native)
 
 
@@ -150,15 +156,31 @@ def write(picture: Picture, file: BinaryIO, suffix: str) -> None:
         log.warning("%s: the result is flat; Photoshop would show the old layers in its place", picture.path)
     arrays = (frame.samples() for frame in picture.frames)
     if native.page_per_row:
-        arrays = (row[..., None] for row in picture.frames[0].pixels)
+        arrays = (row[..., None] for frame in picture.frames for row in frame.pixels)
+    retyped = native.dtypes != {frame.pixels.dtype for frame in picture.frames}
 
     def filled(page: Page, order: list[int]) -> Page:
-        samples = next(arrays)
+        samples, page = next(arrays), _as_float(page, native.layout) if retyped else page
         tags = {tag: entry for tag, entry in page.tags.items() if tag not in {PHOTOSHOP_LAYERS, *VENDOR_OFFSETS}}
         return replace(page, tags=tags, samples=samples if order == sorted(order) else samples[..., np.argsort(order)])
 
-    pages = zip(native.pages, native.orders, strict=True)
+    pages = [
+        (page, order)
+        for page, order in zip(native.pages, native.orders, strict=True)
+        if order or not retyped or _number(page.tags, native.layout, SUBFILE_TYPE, 0) == MASK
+    ]
     write_pages(file, (filled(page, order) if order else page for page, order in pages), native.layout)
+
+
+def _as_float(page: Page, layout: Layout) -> Page:
+    """The page without what holds only for its old type of sample: ranges, a display table, pyramid levels."""
+    tags = {tag: entry for tag, entry in page.tags.items() if tag not in {COLOR_MAP, *VALUE_RANGES}}
+    if _number(tags, layout, PHOTOMETRIC, 0) == SPACE.PALETTE:
+        tags[PHOTOMETRIC] = layout.entry(SHORT, SPACE.MINISBLACK)
+    if DESCRIPTION in tags:
+        text = re.sub(rb"(<(?:\w+:)?Pixels\b[^>]*?\s(?:Pixel)?Type=.)\w+", rb"\1float", tags[DESCRIPTION].value)
+        tags[DESCRIPTION] = replace(tags[DESCRIPTION], value=re.sub(rb"\sSignificantBits=.\d+.", b"", text))
+    return replace(page, tags=tags, bits=None, sub_pages=[])
 
 
 def _number(tags: Directory, layout: Layout, tag: int, default: int) -> int:
@@ -270,22 +292,23 @@ def _is_ramp(color_map: np.ndarray) -> bool:
     return color_map.shape[1] >= 256 and bool(np.abs(np.diff(color_map.astype(int))).max() <= color_map.max() / 8)
 
 
-def _channels_of_pages(stack: Any) -> list[int]:
-    """The channel on each page of a hyperstack."""
-    if stack is None or "C" not in stack.axes or "Y" not in stack.axes:
+def _channels_of_pages(stack: Any) -> list[tuple[int, int]]:
+    """The index and the channel of each page of a hyperstack."""
+    axis, count = stack.axes.find("C"), stack.size // stack.keyframe.size
+    if axis < 0 or not (run := math.prod(stack.shape[axis + 1 :]) // stack.keyframe.size):
         return []
-    axis, shape = stack.axes.index("C"), stack.shape[: len(stack.shape) - len(stack.keyframe.shape)]
-    return np.unravel_index(range(math.prod(shape)), shape)[axis].tolist() if axis < len(shape) else []
+    # OME may list its pages in any order, and some of them in other files.
+    indices = [getattr(page, "index", None) for page in stack] if len(stack) == count else range(count)
+    return [(index, place // run % stack.shape[axis]) for place, index in enumerate(indices) if index is not None]
 
 
 def _has_page_per_row(stack: Any, frames: list[Frame]) -> bool:
     """Given an HxWxC array and no further word, tifffile and scikit-image store H pages of WxC pixels."""
-    if stack is None or stack.axes not in ("QYX", "YXC", "YXS") or not 1 < len(frames) == stack.shape[0]:
+    if stack.ndim < 3 or not 1 < len(frames) == math.prod(stack.shape[:-2]):
         return False
-    height, width, bands = stack.shape
-    return (
-        frames[0].pixels.shape == (width, bands, 1) and bands <= MAX_ROW_PAGE_BANDS and 2 * bands < min(height, width)
-    )
+    height, width, bands = stack.shape[-3:]
+    likely = stack.axes == "QYX" and bands <= MAX_ROW_PAGE_BANDS and 2 * bands < min(height, width)
+    return frames[0].pixels.shape == (width, bands, 1) and (likely or stack.axes.endswith(("YXC", "YXS")))
 
 
 def _native_for(picture: Picture) -> Native:
@@ -303,4 +326,4 @@ def _native_for(picture: Picture) -> Native:
             tags[tag] = layout.entry(RATIONAL, min(round(value * 100), 2**32 - 1), 100)
         tags[RESOLUTION_UNIT] = layout.entry(SHORT, 2)
     order = list(range(COLOR_CHANNELS[frame.color] + len(extras)))
-    return Native(layout=layout, pages=[Page(tags=tags)], orders=[order])
+    return Native(layout=layout, pages=[Page(tags=tags)], orders=[order], dtypes=frozenset([frame.pixels.dtype]))

@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from ffdenoise.errors import InputError
 from ffdenoise.files import atomic_write
@@ -25,15 +26,15 @@ def format_for(path: Path) -> Format:
     return BY_SUFFIX[path.suffix.lower()]
 
 
-def check_writable(picture: Picture, path: str | os.PathLike[str]) -> Format:
-    """Return the format that `path` would have, or raise if that cannot hold the picture.
+def check_writable(picture: Picture, path: str | os.PathLike[str], dtype: DTypeLike | None = None) -> Format:
+    """Return the format that `path` would have, or raise if that cannot hold the picture (as `dtype`, if given).
 
     A file that keeps its name keeps its format, even if the suffix is wrong. Otherwise the suffix decides.
     """
     path = Path(path)
     same_name = path.name == picture.path.name and picture.format in BY_NAME
     target = BY_NAME[picture.format] if same_name else format_for(path)
-    obstacle = _obstacle(picture, target)
+    obstacle = _obstacle(picture, target, np.dtype(dtype or picture.frames[0].pixels.dtype))
     if not obstacle and not same_name:
         if path.suffix.lower() == ".pgm" and picture.frames[0].color != "gray":
             obstacle = "colour in a .pgm"
@@ -58,15 +59,15 @@ def write_picture(
     `before_commit` is given the finished temporary file just before that takes the name `path`.
     """
     path = Path(path)
-    target = check_writable(picture, path)
+    result = picture.with_planes(planes)
+    target = check_writable(result, path)
     same_format = target.name == picture.format
     # The suffix of a PNM names a subtype.
     same_file_type = same_format and not picture.edited and (target.name != "PNM" or path.suffix == picture.path.suffix)
     with atomic_write(path) as temporary:
-        if same_file_type and all(_equal(old, new) for old, new in zip(picture.planes, planes, strict=True)):
+        if same_file_type and all(map(_equal, picture.frames, result.frames)):
             shutil.copyfile(picture.path, temporary)
         else:
-            result = picture.with_planes(planes)
             with temporary.open("wb") as file:
                 target.codec.write(result if same_format else _converted(result, target), file, path.suffix.lower())
         if before_commit:
@@ -84,7 +85,10 @@ def write_image(path: str | os.PathLike[str], array: np.ndarray) -> None:
     write_picture(picture, picture.planes, path)
 
 
-def _obstacle(picture: Picture, target: Format) -> str | None:
+def _obstacle(picture: Picture, target: Format, dtype: np.dtype) -> str | None:
+    if target.types is not None and dtype.name not in target.types:
+        kind = {"u": "", "i": "signed ", "f": "floating-point "}[dtype.kind]
+        return f"{kind}{8 * dtype.itemsize}-bit samples"
     if (side := max(picture.frames[0].pixels.shape[:2])) > target.max_side:
         return f"a side of {side} pixels (at most {target.max_side})"
     converting = target.name != picture.format
@@ -94,16 +98,11 @@ def _obstacle(picture: Picture, target: Format) -> str | None:
         from ffdenoise.images.jpeg import metadata_obstacle
 
         return _frame_obstacle(picture.frames[0], target) or metadata_obstacle(picture.metadata)
-    if converting or target.name == "JPEG":  # JPEG of 12 or 16 bits is read, but not written.
-        return _frame_obstacle(picture.frames[0], target)
-    return None
+    return _frame_obstacle(picture.frames[0], target) if converting else None
 
 
 def _frame_obstacle(frame: Frame, target: Format) -> str | None:
-    dtype, channels = frame.pixels.dtype, frame.pixels.shape[2]
-    if target.types is not None and dtype.name not in target.types:
-        kind = {"u": "", "i": "signed ", "f": "floating-point "}[dtype.kind]
-        return f"{kind}{8 * dtype.itemsize}-bit samples"
+    channels = frame.pixels.shape[2]
     if frame.alpha is not None and not target.alpha:
         return "an alpha channel"
     if frame.alpha is not None and frame.alpha.shape[2] > 1:
@@ -128,6 +127,7 @@ def _converted(picture: Picture, target: Format) -> Picture:
     return Picture(path=picture.path, format=target.name, frames=frames, metadata=metadata)
 
 
-def _equal(old: np.ndarray, new: np.ndarray) -> bool:
-    floats = old.dtype.kind == "f"
-    return old.shape == new.shape and all(np.array_equal(old[rows], new[rows], equal_nan=floats) for rows in bands(old))
+def _equal(before: Frame, after: Frame) -> bool:
+    old, new = before.pixels, after.pixels
+    alike, floats = (old.shape, old.dtype) == (new.shape, new.dtype), old.dtype.kind == "f"
+    return alike and all(np.array_equal(old[rows], new[rows], equal_nan=floats) for rows in bands(old))
