@@ -3,18 +3,20 @@
 import argparse
 import json
 import os
+import zipfile
 from pathlib import Path
 from typing import Any
 
 import safetensors.torch
 import torch
 from safetensors import safe_open
+from torch import nn
 
+from ffdenoise.checkpoints.building import build_network
 from ffdenoise.checkpoints.catalog import METADATA_KEY, Model, locate
-from ffdenoise.checkpoints.foreign import recognise
 from ffdenoise.errors import InputError
 from ffdenoise.files import atomic_write
-from ffdenoise.networks import FAMILIES, Denoiser, Network, Upscaler
+from ffdenoise.networks import Denoiser, Network, Upscaler
 
 FORMAT_VERSION = 1
 
@@ -31,14 +33,41 @@ def write_torch_file(path: Path, checkpoint: dict[str, Any]) -> None:
         os.fsync(file.fileno())
 
 
+def write_network(path: Path, network: Network, description: dict[str, Any]) -> None:
+    """As safetensors if the suffix says so, and otherwise in torch's format."""
+    tensors = {
+        name: tensor.to("cpu", copy=True, memory_format=torch.contiguous_format)
+        for name, tensor in network.state_dict().items()
+    }
+    if not _is_safetensors(path):
+        write_torch_file(path, {**description, "state_dict": tensors})
+        return
+    with atomic_write(path) as temporary:
+        temporary.write_bytes(safetensors.torch.save(tensors, {METADATA_KEY: json.dumps(description)}))
+
+
+def _is_safetensors(path: Path) -> bool:
+    return path.suffix.lower() == ".safetensors"
+
+
+def _verify_checksums(path: Path) -> None:
+    """torch writes a CRC for each tensor, unless told not to, but never reads it."""
+    if zipfile.is_zipfile(path):
+        with zipfile.ZipFile(path) as archive:
+            for member in archive.infolist():
+                if member.CRC:
+                    archive.read(member)
+
+
 def read_torch_file(path: Path) -> dict[str, Any]:
     """The content of a `.pth` or `.safetensors` file, read without running any code in it."""
     try:
-        if path.suffix.lower() == ".safetensors":
+        if _is_safetensors(path):
             with safe_open(path, "pt") as file:
                 description = json.loads((file.metadata() or {}).get(METADATA_KEY, "{}"))
             checkpoint = {**description, "state_dict": safetensors.torch.load_file(path)}
         else:
+            _verify_checksums(path)
             # IPOL's ckpt.pth keeps its arguments in a Namespace, which is plain data.
             with torch.serialization.safe_globals([argparse.Namespace]):
                 checkpoint = torch.load(path, map_location="cpu", weights_only=True)
@@ -46,26 +75,9 @@ def read_torch_file(path: Path) -> dict[str, Any]:
         raise InputError(f"{path} is damaged, or is not a checkpoint of plain tensors") from error
     if not isinstance(checkpoint, dict):
         raise InputError(f"{path} holds no named tensors")
-    if checkpoint.get("format_version", 0) > FORMAT_VERSION:
-        raise InputError(f"{path} was written by a newer ffdenoise (format {checkpoint['format_version']})")
+    if not isinstance(version := checkpoint.get("format_version", 0), int) or version > FORMAT_VERSION:
+        raise InputError(f"{path} was written by a newer ffdenoise (format {version!r})")
     return checkpoint
-
-
-def build_network(checkpoint: dict[str, Any], *, name: object = "the checkpoint") -> Network:
-    tensors = checkpoint.get("state_dict", checkpoint)
-    # Constructors draw their starting weights, and loading must not move the caller's generator.
-    with torch.random.fork_rng(devices=[]):
-        if checkpoint.get("family") in FAMILIES:
-            network = FAMILIES[checkpoint["family"]](**checkpoint["config"])
-        elif found := recognise(tensors):
-            network, tensors = found
-        else:
-            raise InputError(f"{name} is not a network that ffdenoise knows: FFDNet, SCUNet, RIDNet or one of its own")
-    try:
-        network.load_state_dict(tensors)
-    except RuntimeError as error:
-        raise InputError(f"{name} does not fit {network.family}: {' '.join(str(error).split())[:200]}") from error
-    return network.eval()
 
 
 def load_network(model: Model) -> Network:
@@ -77,9 +89,35 @@ def load_model(model: Model) -> Denoiser | Upscaler:
     """A shipped model or a checkpoint (ours or its authors') as a module in evaluation mode, on the CPU.
 
     `net(x, sigma)` takes an NCHW RGB or gray image of any size and a noise level, both on 0..1, and returns the
-    unclamped clean estimate. It is differentiable in both. Blind models take no sigma. LFDSR is `net(x, scale)`.
+    unclamped clean estimate. It is differentiable in both. Blind models need no sigma and ignore one, and
+    those for colour also take gray. LFDSR is `net(x, scale)`.
     """
     network = load_network(model)
     if network.predicts == "level":
         raise InputError(f"{model} estimates noise and does not remove it: use estimate_noise")
     return (Upscaler if network.predicts == "enlarged" else Denoiser)(network).eval()
+
+
+def network_inside(model: nn.Module) -> Network | None:
+    """The family's network, if `model` is one, bare or in the wrappers of `load_model`, parallelism or compilation."""
+    if isinstance(model, Network):
+        return model
+    if type(model) in (Denoiser, Upscaler):
+        return network_inside(model.get_submodule("network"))
+    if isinstance(model, nn.DataParallel | nn.parallel.DistributedDataParallel):
+        return network_inside(model.module)
+    compiled = dict(model.named_children()).get("_orig_mod")
+    return None if compiled is None else network_inside(compiled)
+
+
+def save_model(model: nn.Module, path: str | os.PathLike[str]) -> None:
+    """Write what `load_model` returned, or a network of any family, so that `load_model` gives it back.
+
+    A `path` that ends in `.safetensors` gets that format, and any other gets torch's. An existing file is replaced.
+    """
+    network = network_inside(model) if isinstance(model, nn.Module) else None
+    if network is None:
+        raise InputError(
+            f"a {type(model).__name__} cannot be saved: a checkpoint holds no code, so it needs a network of a family"
+        )
+    write_network(Path(path), network, describe(network, {}))

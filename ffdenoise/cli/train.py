@@ -6,7 +6,7 @@ from dataclasses import fields, replace
 from typing import Any
 
 from ffdenoise.errors import InputError
-from ffdenoise.training.presets import PRESETS, fine_tuning
+from ffdenoise.training.presets import PRESETS, family_recipe, fine_tuning
 from ffdenoise.training.recipe import NOISE_MODELS, Recipe
 
 
@@ -32,6 +32,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         action.help = f"{help} ({str(default).strip('()').replace(',', '')})" if default else help
 
     add("--preset", choices=PRESETS, help="the recipe of a shipped model or of a paper: %(choices)s", metavar="NAME")
+    add("--family", metavar="NAME", help="the kind of network, ours or an installed package's, with a recipe for it")
     add("--network", nargs="+", type=_setting, metavar="KEY=VALUE", help="change the network: width=48 attention=false")
     add("--minutes", type=float, help="fit the schedule to this time budget")
     add("--steps", type=int, help="fit the schedule to this many steps")
@@ -68,12 +69,16 @@ def _new_recipe(given: dict[str, Any]) -> Recipe:
         base = PRESETS[given["preset"]]
         if given.get("gray") and given["preset"].endswith("-color"):
             raise InputError(f"the preset {base.preset} trains on colour images, so it cannot take --gray")
+        if given.get("family", base.family) != base.family:
+            base = replace(base, network={})
     elif "init_from" in given:
         base = fine_tuning(load_network(given["init_from"]).family)
+    elif "family" in given:
+        base = family_recipe(given["family"])
     if "epochs" in given:
         base = replace(base, steps=None)
-    if "network" in given and "init_from" in given:
-        raise InputError("--init_from brings its own network, so it cannot take --network")
+    if "init_from" in given and given.keys() & {"network", "family"}:
+        raise InputError("--init_from brings its own network, so it cannot take --network or --family")
     return replace(base, **given | {"network": base.network | given.get("network", {})})
 
 

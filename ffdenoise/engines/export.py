@@ -8,8 +8,9 @@ from pathlib import Path
 import safetensors.numpy
 import torch
 
+from ffdenoise.checkpoints.building import build_network
 from ffdenoise.checkpoints.catalog import METADATA_KEY, Model, locate
-from ffdenoise.checkpoints.store import build_network, describe, load_model, read_torch_file
+from ffdenoise.checkpoints.store import describe, load_model, read_torch_file
 from ffdenoise.engines.lowering import lower_views, tensors_of
 from ffdenoise.files import atomic_write
 from ffdenoise.networks import Denoiser

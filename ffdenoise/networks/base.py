@@ -9,6 +9,19 @@ from torch.nn import functional
 from ffdenoise.errors import InputError
 from ffdenoise.networks.layers import broadcastable_sigma
 
+Tensors = dict[str, Tensor]
+Config = dict[str, Any]
+
+
+def _describe_state(network: "Network", state: Tensors, prefix: str, metadata: dict[str, Any]) -> None:
+    """`torch.save` keeps a state_dict's metadata, so the options that shapes do not show survive without a new key."""
+    metadata.update(family=network.family, config=dict(network.config))
+
+
+def count_numbered(tensors: Tensors, prefix: str) -> int:
+    """How many layers with tensors lie directly under `prefix`, which ends in a dot."""
+    return len({name.removeprefix(prefix).partition(".")[0] for name in tensors if name.startswith(prefix)})
+
 
 class Network(nn.Module):
     """A family defines `core`, which may assume sides that are multiples of `multiple`; `forward` takes any size."""
@@ -38,6 +51,15 @@ class Network(nn.Module):
         self.predicts = predicts
         self.config = {"num_input_channels": num_input_channels, "predicts": predicts, **options}
         """The constructor's arguments, which a checkpoint records."""
+        self.register_state_dict_post_hook(_describe_state)
+
+    @classmethod
+    def recognise(cls, tensors: Tensors) -> tuple[Config, Tensors] | None:
+        """The constructor's arguments that bare `tensors` imply, and the tensors under this family's names.
+
+        None, or a failed look-up of a name or an axis, means that they are not this family's.
+        """
+        return None
 
     def core(self, image: Tensor, sigma: Any) -> Tensor:
         raise NotImplementedError
@@ -79,15 +101,25 @@ class Network(nn.Module):
         return self
 
 
+def _run_blind(network: Network, x: Tensor) -> Tensor:
+    """A blind colour network sees a gray image as R = G = B."""
+    if network.channels == 3 and x.ndim == 4 and x.shape[1] == 1:
+        return network(x.expand(-1, 3, -1, -1)).mean(1, keepdim=True)
+    return network(x)
+
+
 class Denoiser(nn.Module):
-    """`net(x, sigma)` is the unclamped clean estimate, whatever the network inside predicts. NCHW on 0..1."""
+    """`net(x, sigma)` is the unclamped clean estimate, whatever the network inside predicts. NCHW on 0..1.
+
+    A blind network ignores `sigma`, so that any model can stand in for any other.
+    """
 
     def __init__(self, network: Network) -> None:
         super().__init__()
         self.network = network
 
     def forward(self, x: Tensor, sigma: Any = None) -> Tensor:
-        output = self.network(x, sigma).to(x.dtype)
+        output = (self.network(x, sigma) if self.network.conditioned else _run_blind(self.network, x)).to(x.dtype)
         return x - output if self.network.predicts == "noise" else output
 
 
@@ -99,4 +131,4 @@ class Upscaler(nn.Module):
         self.network = network
 
     def forward(self, x: Tensor, scale: int = 2) -> Tensor:
-        return self.network.view(f"x{scale}")(x)
+        return _run_blind(self.network.view(f"x{scale}"), x)

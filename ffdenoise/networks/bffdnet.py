@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ffdenoise.networks.base import Network
+from ffdenoise.networks.base import Config, Network, Tensors
 from ffdenoise.networks.layers import downsample, upsamplefeatures
 
 CORRECTOR_RANGE = 100 / 255
@@ -50,6 +50,12 @@ class BFFDNet(Network):
             for parameter in (self.first.bias, self.third.weight, self.third.bias):
                 nn.init.zeros_(parameter)  # type: ignore[arg-type]
             self.head.get_parameter("6.bias")[: self.channels] = -3
+
+    @classmethod
+    def recognise(cls, tensors: Tensors) -> tuple[Config, Tensors] | None:
+        width, parts = tensors["first.weight"].shape[:2]
+        config = {"num_input_channels": parts // 4, "batch_norm": "normalisation.weight" in tensors, "width": width}
+        return (config, tensors) if "corrector.0.weight" in tensors else None
 
     def separate(self, image: Tensor) -> tuple[Tensor, Tensor]:
         """The SCNN's noise, at full size, and the head's cells."""

@@ -2,16 +2,26 @@
 
 import copy
 import math
+import re
 from typing import Any, Literal, Self
 
 import torch
 from torch import Tensor, nn
 
-from ffdenoise.networks.base import Network
+from ffdenoise.networks.base import Config, Network, Tensors
 from ffdenoise.networks.layers import concatenate_input_noise_map, start_near_identity, upsamplefeatures
 
 # It branches on shapes, so a traced graph keeps it as one step.
 torch.fx.wrap("concatenate_input_noise_map")
+
+_IPOL_LAYERS = r"(module\.)?intermediate_dncnn\.itermediate_dncnn\."
+
+
+def _rename_ipol(network: nn.Module | None, tensors: Tensors, prefix: str, *_: Any) -> None:
+    """In place, as a hook of `load_state_dict`, which then also works through `DataParallel`, as IPOL's scripts do."""
+    for name in list(tensors):
+        if match := re.match(re.escape(prefix) + _IPOL_LAYERS, name):
+            tensors[f"{prefix}layers.{name[match.end() :]}"] = tensors.pop(name)
 
 
 class FFDNet(Network):
@@ -19,6 +29,7 @@ class FFDNet(Network):
 
     Gray has 15 layers, 64 wide; colour has 12 layers, 96 wide. With `batch_norm` the middle layers are normalised and
     no convolution has a bias. Without it, which is the form that merging BatchNorm gives, all have one.
+    `orthogonal` starts from the paper's weights instead of IPOL's. `load_state_dict` also takes IPOL's names.
     """
 
     family = "ffdnet"
@@ -32,6 +43,7 @@ class FFDNet(Network):
         predicts: Literal["noise", "image"] = "noise",
         width: int | None = None,
         depth: int | None = None,
+        orthogonal: bool = False,
     ) -> None:
         width = width or (64 if num_input_channels == 1 else 96)
         depth = depth or (15 if num_input_channels == 1 else 12)
@@ -46,10 +58,43 @@ class FFDNet(Network):
             normalisation = [nn.BatchNorm2d(width)] if batch_norm else []
             self.layers.extend([convolution(width, width), *normalisation, nn.ReLU(inplace=True)])
         self.layers.append(convolution(width, 4 * self.channels))
-        self._initialise(batch_norm)
+        if orthogonal:
+            self._initialise_orthogonally()
+        else:
+            self._initialise(batch_norm)
+        self.register_load_state_dict_pre_hook(_rename_ipol)
+
+    @classmethod
+    def recognise(cls, tensors: Tensors) -> tuple[Config, Tensors] | None:
+        """Ours, IPOL's and KAIR's."""
+        kair = "model.0.weight" in tensors
+        tensors = {re.sub(r"^model\.", "layers.", name): tensor for name, tensor in tensors.items()}
+        _rename_ipol(None, tensors, "")
+        first = tensors["layers.0.weight"]
+        channels = (first.shape[1] - 1) // 4 if kair else first.shape[1] // 5
+        if first.ndim != 4 or channels == 0 or first.shape[1] != (4 * channels + 1 if kair else 5 * channels):
+            return None
+        if kair:
+            # KAIR has one map, last. Sharing its weights among our C leading maps gives it their mean.
+            maps = first[:, -1:].expand(-1, channels, -1, -1) / channels
+            tensors["layers.0.weight"] = torch.cat([maps, first[:, :-1]], dim=1)
+        return {
+            "num_input_channels": channels,
+            "predicts": "image" if kair else "noise",
+            "batch_norm": not kair and "layers.0.bias" not in tensors,
+            "width": len(first),
+            "depth": sum(tensor.ndim == 4 for tensor in tensors.values()),
+        }, tensors
 
     def core(self, image: Tensor, sigma: Any) -> Tensor:
         return upsamplefeatures(self.layers(concatenate_input_noise_map(image, sigma)))
+
+    def _initialise_orthogonally(self) -> None:
+        for layer in self.layers:
+            if isinstance(layer, nn.Conv2d):
+                nn.init.orthogonal_(layer.weight)
+                if layer.bias is not None:
+                    nn.init.zeros_(layer.bias)
 
     @torch.no_grad()
     def _initialise(self, batch_norm: bool) -> None:

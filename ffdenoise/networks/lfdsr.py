@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple, Self
 import torch
 from torch import Tensor, nn
 
-from ffdenoise.networks.base import Network
+from ffdenoise.networks.base import Config, Network, Tensors, count_numbered
 from ffdenoise.networks.layers import ChannelPool, PreciseConv2d, ResidualBlock, upsamplefeatures
 
 SLOPE = 0.2
@@ -62,6 +62,12 @@ class LFDSR(Network):
             phases = torch.einsum("ay,bx,oi->oabiyx", taps, taps, torch.eye(self.channels))
             self.enlarge.weight.copy_(phases.flatten(0, 2))
         self._select("x2")
+
+    @classmethod
+    def recognise(cls, tensors: Tensors) -> tuple[Config, Tensors] | None:
+        channels, width = tensors["enlarge.weight"].shape[1], len(tensors["head.0.weight"])
+        depth, denoiser = count_numbered(tensors, "features.") - 1, "noise.weight" in tensors
+        return {"num_input_channels": channels, "width": width, "depth": depth, "denoiser": denoiser}, tensors
 
     def _select(self, view: str) -> None:
         self._levels, self._denoised = 1 if view.startswith("x2") else 2, view.endswith("denoised")

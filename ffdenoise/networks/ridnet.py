@@ -1,16 +1,33 @@
 """RIDNet (Anwar, Barnes, Real Image Denoising with Feature Attention, ICCV 2019)."""
 
+import re
 from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
 
-from ffdenoise.networks.base import Network
+from ffdenoise.networks.base import Config, Network, Tensors, count_numbered
 from ffdenoise.networks.layers import GlobalMean
 
 REDUCTION = 16
 RELEASE: dict[str, Any] = {"shrinkage": None, "long_skip": False, "short_skip": False, "mean_shift": True}
 """The options that give the network of the authors' `ridnet.pt`. The defaults give the paper's."""
+_RELEASE_NAMES = {
+    "head.body.": "head.",
+    "r1.body1.": "near.",
+    "r1.body2.": "far.",
+    "r1.body3.": "merge.",
+    "r2.body.": "residual.",
+    "r3.body.": "enhanced.",
+    "ca.c1.body.0.": "gate.1.",
+    "ca.c2.body.0.": "gate.3.",
+}
+
+
+def _our_name(name: str) -> str:
+    for theirs, ours in _RELEASE_NAMES.items():
+        name = name.replace(theirs, ours)
+    return re.sub(r"^b(\d+)\.", lambda block: f"blocks.{int(block[1]) - 1}.", name)
 
 
 def _convolutions(inputs: int, width: int, dilations: tuple[int, ...]) -> nn.Sequential:
@@ -90,6 +107,15 @@ class RIDNet(Network):
             for shift, offset in ((self.sub_mean, -110), (self.add_mean, 0)):
                 nn.init.dirac_(shift.weight)
                 nn.init.constant_(shift.get_parameter("bias"), offset)
+
+    @classmethod
+    def recognise(cls, tensors: Tensors) -> tuple[Config, Tensors] | None:
+        """Shapes do not show the skips: with the release's colour transforms they are its, and else the paper's."""
+        tensors = {_our_name(name): tensor for name, tensor in tensors.items()}
+        width, channels = tensors["head.0.weight"].shape[:2]
+        config = {"num_input_channels": channels, "width": width, "depth": count_numbered(tensors, "blocks.")}
+        config |= {"attention": "blocks.0.gate.1.weight" in tensors, **(RELEASE if "sub_mean.bias" in tensors else {})}
+        return (config, tensors) if "blocks.0.merge.0.weight" in tensors else None
 
     def core(self, image: Tensor, sigma: Any) -> Tensor:
         shifted = self.config["mean_shift"]

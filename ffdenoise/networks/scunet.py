@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from ffdenoise.errors import InputError
-from ffdenoise.networks.base import Network
+from ffdenoise.networks.base import Config, Network, Tensors
 
 WINDOW = 8
 SHIFT = WINDOW // 2
@@ -144,6 +144,13 @@ class SCUNet(Network):
         self.m_tail = nn.Sequential(nn.Conv2d(width, self.channels, 3, padding=1, bias=False))
         if predicts == "noise":
             nn.init.zeros_(self.m_tail.get_parameter("0.weight"))
+
+    @classmethod
+    def recognise(cls, tensors: Tensors) -> tuple[Config, Tensors] | None:
+        width, channels = tensors["m_head.0.weight"].shape[:2]
+        stages = [name.split(".")[0] for name in tensors if name.endswith(".conv1_1.weight")]
+        depths = [stages.count(f"m_{stage}") for stage in ("down1", "down2", "down3", "body", "up3", "up2", "up1")]
+        return ({"num_input_channels": channels, "width": width, "depths": depths}, tensors) if stages else None
 
     def core(self, image: Tensor, sigma: Any) -> Tensor:
         skips = [self.m_head(image)]

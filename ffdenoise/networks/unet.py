@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Literal, cast
 import torch
 from torch import Tensor, nn
 
-from ffdenoise.networks.base import Network
+from ffdenoise.networks.base import Config, Network, Tensors, count_numbered
 from ffdenoise.networks.layers import (
     ResidualBlock,
     concatenate_input_noise_map,
@@ -81,6 +81,18 @@ class LightUNet(Network):
         nn.init.kaiming_normal_(self.head.weight)
         for parameter in self.tail.parameters():
             nn.init.zeros_(parameter)
+
+    @classmethod
+    def recognise(cls, tensors: Tensors) -> tuple[Config, Tensors] | None:
+        channels, level = len(tensors["tail.weight"]) // 4, "body."
+        width, inputs = tensors["head.weight"].shape[:2]
+        widths, blocks = [width], [count_numbered(tensors, "body.before.")]
+        while (down := tensors.get(f"{level}coarser.0.weight")) is not None:
+            level += "coarser.1."
+            widths.append(len(down))
+            blocks.append(count_numbered(tensors, f"{level}before."))
+        config = {"num_input_channels": channels, "widths": widths, "blocks": blocks}
+        return (config, tensors) if any(blocks) and inputs == (4 + cls.conditioned) * channels else None
 
     def core(self, image: Tensor, sigma: Any) -> Tensor:
         parts = concatenate_input_noise_map(image, sigma) if self.conditioned else downsample(image)

@@ -11,10 +11,11 @@ import torch
 from tqdm import tqdm
 from tqdm.contrib.logging import logging_redirect_tqdm
 
-from ffdenoise.checkpoints.store import build_network, load_network
+from ffdenoise.checkpoints.building import build_network
+from ffdenoise.checkpoints.store import load_network
 from ffdenoise.engines.torch_backend import torch_device
 from ffdenoise.errors import InputError
-from ffdenoise.networks import FAMILIES, Network
+from ffdenoise.networks import Network, find_family
 from ffdenoise.training.engine import Engine
 from ffdenoise.training.feed import Feed
 from ffdenoise.training.processes import Processes, deferred_signals, join_processes
@@ -39,8 +40,9 @@ def train(recipe: Recipe, log_dir: str | Path, *, device: str | None = None) -> 
             raise InputError(f"{recipe.init_from} is a colour model, so it cannot be trained with --gray")
         recipe = replace(recipe, family=network.family, network={}, gray=network.channels == 1)
     else:
+        family = find_family(recipe.family)
         try:
-            network = FAMILIES[recipe.family](1 if recipe.gray else 3, **recipe.network)
+            network = family(1 if recipe.gray else 3, **recipe.network)
         except (TypeError, ValueError, RuntimeError, IndexError) as error:
             raise InputError(f"{recipe.network} does not describe a {recipe.family} network: {error}") from error
     return _run(network, recipe, Path(log_dir), device, None)

@@ -60,8 +60,14 @@ _SCUNET = replace(_ADAM, family="scunet", batch_size=24, patch_size=128, steps=1
 _SCUNET_BLIND = replace(_SCUNET, noise="practical")
 _RIDNET = replace(_ADAM, family="ridnet", batch_size=32, patch_size=80, halve_every=300_000, steps=1_000_000)
 _LFDSR = replace(_ADAM, **_PYRAMID, batch_size=16, patch_size=128, lr=5e-4, halve_every=6000, steps=60_000)
+# The paper lowers the rate when the training error stalls, and has no count of epochs. Those are IPOL's.
+_FFDNET_PAPER = Recipe(
+    network={"predicts": "image", "orthogonal": True}, no_orthog=True, steps=80 * 8000, save_every=200
+)
 
 _PAPERS = {
+    "ffdnet-paper-gray": replace(_FFDNET_PAPER, gray=True, patch_size=70),
+    "ffdnet-paper-color": replace(_FFDNET_PAPER, patch_size=50),
     "scunet-gaussian": replace(_SCUNET, noise_range=(25, 25), halve_every=200_000),
     "scunet-blind": _SCUNET_BLIND,
     "scunet-gan": replace(_SCUNET_BLIND, adversarial=True, averaging=0.999, lr=5e-5, steps=400_000),
@@ -74,7 +80,14 @@ _PAPERS = {
 PRESETS = {name: replace(recipe, preset=name) for name, recipe in (_SHIPPED | _PAPERS).items()}
 
 
+def family_recipe(family: str) -> Recipe:
+    """The recipe of the family's shipped model, in colour. Another package's family gets FFDNet's."""
+    borrowed = replace(_SHIPPED["ffdnet-gray"], network={})
+    recipe = next((recipe for recipe in _SHIPPED.values() if recipe.family == family), borrowed)
+    return replace(recipe, family=family, gray=False)
+
+
 def fine_tuning(family: str) -> Recipe:
     """A short, gentle form of the family's preset. The reference's orthogonalisation would undo trained weights."""
-    recipe = next(recipe for recipe in _SHIPPED.values() if recipe.family == family)
-    return replace(recipe, gray=False, lr=recipe.lr / 5, weight_decay=0, patch_size=None, steps=2000, epochs=10)
+    recipe = family_recipe(family)
+    return replace(recipe, lr=recipe.lr / 5, weight_decay=0, patch_size=None, steps=2000, epochs=10)
