@@ -14,7 +14,7 @@ import torch
 from benchmarks.timing import ROOT, print_table, race, run_process
 from ffdenoise.data.prepare import SCALES, img_to_patches
 from ffdenoise.data.sampling import data_augmentation
-from ffdenoise.engines.torch_backend import torch_device
+from ffdenoise.engines.devices import torch_device
 from ffdenoise.evaluation.protocol import batch_psnr
 from ffdenoise.networks import FFDNet
 from ffdenoise.training.engine import Engine

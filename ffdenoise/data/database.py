@@ -89,6 +89,10 @@ class Database:
         self.patch_size = int(attributes.get("patch_size", first.shape[1]))
         self.channels = first.shape[0] if self._ipol else first.shape[2] // (1 + self.paired)
 
+    def __reduce__(self) -> tuple[type["Database"], tuple[Path]]:
+        """An open file cannot be pickled, so another process opens the path."""
+        return Database, (self.path,)
+
     def __len__(self) -> int:
         return len(self._names)
 

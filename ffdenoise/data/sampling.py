@@ -1,8 +1,8 @@
 """Cutting augmented patches out of a database."""
 
 import os
-from collections.abc import Iterable
-from functools import cache, lru_cache
+from collections.abc import Callable, Iterable
+from functools import cache, lru_cache, partial
 
 import numpy as np
 import torch
@@ -35,6 +35,11 @@ def _epoch_order(count: int, seed: int, epoch: int) -> np.ndarray:
     return np.random.default_rng([seed, epoch]).permutation(count)
 
 
+def _upload(array: np.ndarray, device: torch.device) -> Tensor:
+    """Only CUDA is sure to have read the array by the time a non-blocking copy returns."""
+    return torch.from_numpy(array).to(device, non_blocking=device.type == "cuda")
+
+
 class PixelStore:
     """Images laid end to end on a device, so that one gather crops, turns and flips a whole batch."""
 
@@ -45,13 +50,13 @@ class PixelStore:
         pixels = np.empty((areas.sum(), bands), np.uint8 if database.is_8_bit else np.float32)
         for image, start, area in zip(images, self._starts, areas, strict=True):
             pixels[start : start + area] = (image if database.is_8_bit else to_unit(image)).reshape(-1, bands)
-        self._pixels = torch.from_numpy(pixels).to(device, non_blocking=True)
+        self._pixels = _upload(pixels, device)
 
     def crop(self, positions: np.ndarray, modes: np.ndarray, size: int) -> Tensor:
         image, top, left = positions.T
         widths = self._widths[image]
-        plan = torch.from_numpy(np.stack([self._starts[image] + top * widths + left, widths, modes]))
-        corner, width, mode = plan.to(self._pixels.device, non_blocking=True)
+        plan = np.stack([self._starts[image] + top * widths + left, widths, modes])
+        corner, width, mode = _upload(plan, self._pixels.device)
         rows, columns = _source_coordinates(size, self._pixels.device)[mode].unbind(1)
         index = corner[:, None, None] + rows * width[:, None, None] + columns
         patches = self._pixels.index_select(0, index.flatten()).view(*index.shape, -1).permute(0, 3, 1, 2)
@@ -65,7 +70,9 @@ class PatchSampler:
     for each pass.
     """
 
-    def __init__(self, database: Database, *, patch_size: int | None, seed: int, device: torch.device) -> None:
+    def __init__(
+        self, database: Database, *, patch_size: int | None, seed: int, device: torch.device, preload: bool = True
+    ) -> None:
         self.database, self.device, self._seed = database, device, seed
         self.patch_size, self._indexed = patch_size or database.patch_size, patch_size is None
         self._spare = np.maximum(database.sizes - self.patch_size + 1, 0)
@@ -74,9 +81,16 @@ class PatchSampler:
             raise InputError(f"0 of the {len(database)} images in {database.path} hold a crop of {self.patch_size}")
         pixel_bytes = database.channels * (1 + database.paired) * (1 if database.is_8_bit else 4)
         room = torch.cuda.mem_get_info(device)[0] // 2 if device.type == "cuda" else RESIDENT_BYTES
-        self.resident = database.sizes.prod(axis=1).sum() * pixel_bytes <= room
+        self.resident = preload and database.sizes.prod(axis=1).sum() * pixel_bytes <= room
         if self.resident:
             self._store = PixelStore(database, database.sizes, database, device)
+
+    def __reduce__(self) -> tuple[Callable[[], "PatchSampler"], tuple[()]]:
+        """Other processes read patches from the file, whose cache they share, so that none holds all the pixels."""
+        size = None if self._indexed else self.patch_size
+        return partial(
+            PatchSampler, self.database, patch_size=size, seed=self._seed, device=self.device, preload=False
+        ), ()
 
     def __len__(self) -> int:
         """The number of indexed patches in one pass."""

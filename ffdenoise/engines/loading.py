@@ -1,6 +1,8 @@
 """Choosing and caching the back end that runs a model."""
 
 import ctypes
+import importlib.util
+import runpy
 import sys
 import threading
 from functools import lru_cache
@@ -26,7 +28,6 @@ def load_backend(model: Model, *, channels: int, device: object = None, view: st
 
 
 def _has_cuda_driver() -> bool:
-    """Asking torch would cost more than denoising a small image does."""
     try:
         ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
     except OSError:
@@ -34,17 +35,31 @@ def _has_cuda_driver() -> bool:
     return True
 
 
+def _torch_has_cuda() -> bool:
+    """From its version file, since not every CPU build says so in its version number."""
+    package = importlib.util.find_spec("torch")
+    if package is None or package.origin is None:
+        return False
+    return bool(runpy.run_path(str(Path(package.origin).with_name("version.py"))).get("cuda"))
+
+
+def _may_have_cuda() -> bool:
+    """Importing torch to ask it would cost more than denoising a small image does."""
+    return _has_cuda_driver() and _torch_has_cuda()
+
+
 @lru_cache(maxsize=12)
 def _load(path: Path, version: object, device: str | None, view: str) -> Backend:
     from ffdenoise.engines.ncnn_backend import NcnnBackend
 
-    if path.parent == WEIGHTS and (device == "cpu" or (device is None and not _has_cuda_driver())):
+    if path.parent == WEIGHTS and (device == "cpu" or (device is None and not _may_have_cuda())):
         programs = shipped_description(path)["ncnn"]
         return NcnnBackend(programs[view or next(iter(programs))], safetensors.numpy.load_file(path))
 
     from ffdenoise.checkpoints.store import load_network
+    from ffdenoise.engines.devices import torch_device
     from ffdenoise.engines.lowering import lower, tensors_of
-    from ffdenoise.engines.torch_backend import TorchBackend, torch_device
+    from ffdenoise.engines.torch_backend import TorchBackend
 
     network, place = load_network(path).folded(), torch_device(device)
     network = network.view(view) if view else network

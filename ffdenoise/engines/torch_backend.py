@@ -1,32 +1,26 @@
 """Running a network in torch: folded and channels-last, on any device."""
 
 import copy
-import os
 import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import fields
+from operator import attrgetter
 
 import numpy as np
 import torch
 
 from ffdenoise.engines.backend import Signature, TileLimits
-from ffdenoise.errors import InputError
+from ffdenoise.engines.devices import free_bytes, memory_format
 from ffdenoise.networks import Network
 from ffdenoise.networks.layers import GlobalMean
 
 BYTES_PER_PIXEL = {"ridnet": 4096, "scunet": 6144, "lfdsr": 1536}
 """Generous bounds, for each output pixel. The half-size families need under 1024, cuDNN's workspace included."""
+TILE_PIXELS = {"scunet": 2048 * 1024}
+"""CUDA's attention takes at most 65,535 windows of 8x8. This is half of that, since tiles are padded."""
 
-
-def torch_device(name: str | torch.device | None) -> torch.device:
-    """The named device; without a name, CUDA where there is one. Under torchrun, `cuda` is this rank's GPU."""
-    try:
-        device = torch.device(name or ("cuda" if torch.cuda.is_available() else "cpu"))
-        if device.type == "cuda" and device.index is None:
-            device = torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
-        torch.empty(0, device=device)
-    except (RuntimeError, AssertionError, ImportError) as error:
-        raise InputError(f"the device {name} is not available: {str(error).splitlines()[0]}") from error
-    return device
+_flags_lock = threading.Lock()
 
 
 def signature_of(network: Network) -> Signature:
@@ -50,51 +44,90 @@ class _FirstMean(GlobalMean):
 
 
 class _Streams(threading.local):
-    stream: torch.cuda.Stream | None = None
+    """One for each thread and GPU, shared by all back ends, since torch caches memory by stream."""
 
-    def own(self, device: torch.device) -> torch.cuda.Stream | None:
-        if device.type == "cuda" and self.stream is None:
-            self.stream = torch.cuda.Stream(device)
-            # The weights were copied on the default stream.
-            self.stream.wait_stream(torch.cuda.default_stream(device))
-        return self.stream
+    def __init__(self) -> None:
+        self._streams: dict[torch.device, torch.cuda.Stream] = {}
+
+    def own(self, device: torch.device) -> torch.cuda.Stream:
+        if device not in self._streams:
+            self._streams[device] = torch.cuda.Stream(device)
+        return self._streams[device]
+
+
+_streams = _Streams()
+
+
+@contextmanager
+def _kernel_flags(*, coarse: bool) -> Iterator[None]:
+    """Forbid TF32 unless the result is `coarse`, and time no kernels for a shape that may never come again.
+
+    The flags belong to the process, so all back ends take turns. `cudnn.flags` raises once `fp32_precision` is set.
+    """
+    cudnn = torch.backends.cudnn
+    with _flags_lock, ExitStack() as restore:
+        restore.callback(setattr, cudnn, "benchmark", cudnn.benchmark)
+        cudnn.benchmark = False
+        # A setting shows its parent's until it is set itself. Parents go first, so that what inherited still does.
+        settings = attrgetter("cudnn", "cudnn.conv", "cuda.matmul")(torch.backends)
+        for setting in () if coarse else settings:
+            if (previous := setting.fp32_precision) != "ieee":
+                inherited = setting is cudnn and previous == torch.backends.fp32_precision  # type: ignore[attr-defined]
+                restore.callback(setattr, setting, "fp32_precision", "none" if inherited else previous)
+                setting.fp32_precision = "ieee"
+        yield
+
+
+@contextmanager
+def _running_on(device: torch.device) -> Iterator[None]:
+    with torch.no_grad(), ExitStack() as stack:
+        if device.type == "cuda":
+            # A new thread is on GPU 0 until it is told otherwise.
+            stack.enter_context(torch.cuda.device(device))
+            # On a stream of its own, this tile's copies overlap with the other thread's work.
+            stack.enter_context(torch.cuda.stream(_streams.own(device)))
+        try:
+            yield
+        except torch.OutOfMemoryError as error:
+            raise MemoryError(f"the device {device} ran out of memory: free it, or use --device cpu") from error
 
 
 class TorchBackend:
     def __init__(self, network: Network, device: torch.device) -> None:
         self.signature, self._device = signature_of(network), device
-        self._network = copy.deepcopy(network).folded().eval().to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self._network = copy.deepcopy(network).folded().eval().to(device, memory_format=memory_format(device))  # type: ignore[call-overload]
         cuda = device.type == "cuda"
-        self.workers, self._turn, self._streams = 2 if cuda else 1, threading.Lock(), _Streams()
+        self.workers = 2 if cuda else 1
         # In half precision only a predicted noise is small enough to keep its error far below one level. The released
         # RIDNet's features, on 0..255, could overflow it.
         half = cuda and network.predicts == "noise" and not network.config.get("mean_shift")
         self._half = copy.deepcopy(self._network).half() if half else None
+        if cuda:
+            # Other streams will read the weights.
+            torch.cuda.current_stream(device).synchronize()
 
     def tile_limits(self) -> TileLimits:
-        if self._device.type != "cuda":
-            return TileLimits(pixels=(640 // self.signature.scale) ** 2)
-        cached = torch.cuda.memory_reserved(self._device) - torch.cuda.memory_allocated(self._device)
-        free = torch.cuda.mem_get_info(self._device)[0] + cached
-        needed = self.workers * BYTES_PER_PIXEL.get(self._network.family, 1024)
-        return TileLimits(pixels=min(free // needed, 4096 * 2048) // self.signature.scale**2)
+        pixels, family = 640**2, self._network.family
+        if self._device.type in ("cuda", "mps"):
+            needed = self.workers * BYTES_PER_PIXEL.get(family, 1024)
+            pixels = min(free_bytes(self._device) // needed, TILE_PIXELS.get(family, 4096 * 2048))
+        return TileLimits(pixels=pixels // self.signature.scale**2)
 
     def with_means_of(self, sample: np.ndarray, weight: np.ndarray) -> "TorchBackend":
-        network, weights = copy.deepcopy(self._network), torch.tensor(weight, device=self._device)
-        for name, layer in list(network.named_modules()):
-            if isinstance(layer, GlobalMean):
-                network.set_submodule(name, _FirstMean(weights))
-        with torch.no_grad():
-            network(torch.tensor(sample, device=self._device)[None])
-        return TorchBackend(network, self._device)
+        with _running_on(self._device):
+            network, weights = copy.deepcopy(self._network), torch.tensor(weight, device=self._device)
+            for name, layer in list(network.named_modules()):
+                if isinstance(layer, GlobalMean):
+                    network.set_submodule(name, _FirstMean(weights))
+            with _kernel_flags(coarse=False):
+                network(torch.tensor(sample, device=self._device)[None])
+            return TorchBackend(network, self._device)
 
     def predict(self, image: np.ndarray, sigma: np.ndarray | None, *, coarse: bool = False) -> np.ndarray:
         network, dtype = (self._half, torch.float16) if coarse and self._half else (self._network, torch.float32)
-        # On a stream of its own, this tile's copies overlap with the other thread's work.
-        with torch.inference_mode(), torch.cuda.stream(self._streams.own(self._device)):
+        with _running_on(self._device), torch.inference_mode():
             arrays = [array for array in (image, sigma) if array is not None]
             inputs = [torch.tensor(array, device=self._device)[None].to(dtype) for array in arrays]
-            # The flags are global, so threads take turns to queue their kernels. TF32 is no finer than half precision.
-            with self._turn, torch.backends.cudnn.flags(enabled=True, allow_tf32=coarse):
+            with _kernel_flags(coarse=coarse):
                 output = network(*inputs)[0]
             return output.float().cpu().numpy()

@@ -2,8 +2,8 @@
 
 import itertools
 import os
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack
+from collections.abc import Callable, Generator, Iterator
+from contextlib import ExitStack, closing
 
 import numpy as np
 import torch
@@ -14,6 +14,7 @@ from ffdenoise.data.sampling import PatchSampler
 from ffdenoise.errors import InputError
 from ffdenoise.noise import batches
 from ffdenoise.noise.batches import Batch
+from ffdenoise.training.prefetch import prefetched, spare_cores
 from ffdenoise.training.processes import Processes
 from ffdenoise.training.recipe import Recipe
 
@@ -66,14 +67,22 @@ class Source:
             return batches.reduced_noise(patches, self._recipe.noise_range, generator, scale=scales[step % len(scales)])
         return GAUSSIAN[self._noise](patches, self._recipe.noise_range, generator)
 
-    def stream(self, start: int) -> Iterator[Batch]:
-        device, steps = self._processes.device, itertools.count(start)
-        if self.sampler.device == device:
-            return map(self.__getitem__, steps)
-        # Noise made on the host needs several cores to keep a GPU busy.
-        workers = max(1, (os.cpu_count() or 2) // torch.cuda.device_count() - 1)
-        loader = torch.utils.data.DataLoader(self, None, sampler=steps, num_workers=workers, pin_memory=True)  # type: ignore[arg-type, var-annotated]
-        return (Batch(*(part.to(device, non_blocking=True) for part in batch)) for batch in loader)
+    def stream(self, start: int, workers: int) -> Generator[Batch, None, None]:
+        """Noise that is made on the host is made by `workers` other processes, or with none by this one."""
+        if self._make_pair and workers:
+            made = prefetched(self.__getitem__, start, workers)
+        else:
+            made = (self[step] for step in itertools.count(start))
+        with closing(made):
+            for batch in made:
+                yield Batch(*(_to_device(part, self._processes.device) for part in batch))
+
+
+def _to_device(part: Tensor, device: torch.device) -> Tensor:
+    if device.type != "cuda" or part.is_cuda:
+        return part.to(device)
+    # From pinned memory the copy does not wait for the GPU. `pin_memory()` would fail on an expanded tensor.
+    return torch.empty_like(part, pin_memory=True).copy_(part).to(device, non_blocking=True)
 
 
 def _to_batch(images: tuple[np.ndarray, ...]) -> Tensor:
@@ -81,10 +90,11 @@ def _to_batch(images: tuple[np.ndarray, ...]) -> Tensor:
 
 
 class Feed(ExitStack):
-    """The recipe's databases and noise models, joined. Leaving it closes the databases."""
+    """The recipe's databases and noise models, joined. Leaving it ends the workers and closes the databases."""
 
     def __init__(self, recipe: Recipe, processes: Processes) -> None:
         super().__init__()
+        self._device = processes.device
         self.training, self.validation = (
             self._open(path, recipe) for path in database_paths(recipe.data_dir, gray=recipe.gray)
         )
@@ -110,6 +120,10 @@ class Feed(ExitStack):
             raise InputError(f"{path} holds {database.channels}-channel images, which its name does not say")
         return database
 
-    def stream(self, start: int) -> Iterator[Batch]:
-        for parts in zip(*(source.stream(start) for source in self._sources), strict=True):
+    def stream(self, start: int, *, workers: int | None = None) -> Iterator[Batch]:
+        """By default, noise that is made on the host gets the spare cores, which it needs to keep a GPU busy."""
+        if workers is None:
+            workers = 0 if self._device.type == "cpu" else spare_cores()
+        streams = [self.enter_context(closing(source.stream(start, workers))) for source in self._sources]
+        for parts in zip(*streams, strict=True):
             yield Batch(*map(torch.cat, zip(*parts, strict=True))) if len(parts) > 1 else parts[0]

@@ -13,7 +13,7 @@ from tqdm.contrib.logging import logging_redirect_tqdm
 
 from ffdenoise.checkpoints.building import build_network
 from ffdenoise.checkpoints.store import load_network
-from ffdenoise.engines.torch_backend import torch_device
+from ffdenoise.engines.devices import torch_device
 from ffdenoise.errors import InputError
 from ffdenoise.networks import Network, find_family
 from ffdenoise.training.engine import Engine
