@@ -1,6 +1,7 @@
 import json
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 import time
@@ -179,14 +180,9 @@ def test_kill_9_loses_only_the_time_since_the_last_save(databases, tmp_path):
 
 def test_two_gloo_processes_share_a_run(databases, tmp_path):
     start = save_network(small_network(batch_norm=False), tmp_path / "start.pth")
-    torchrun = [
-        sys.executable,
-        "-m",
-        "torch.distributed.run",
-        "--nproc-per-node=2",
-        "--master-addr=127.0.0.1",
-        "--master-port=29617",
-    ]
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        address = ["--master-addr=127.0.0.1", f"--master-port={probe.getsockname()[1]}"]
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", *address]
     words = ["--init_from", start, "--data_dir", databases, "--log_dir", tmp_path, "--device", "cpu", "--lr", "3e-3"]
     subprocess.run([*torchrun, ROOT / "train.py", *words, "--steps", "40", "--epochs", "2"], check=True, timeout=300)
     training = load(tmp_path / "net.pth")["training"]

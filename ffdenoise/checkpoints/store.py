@@ -1,6 +1,7 @@
 """Checkpoint files. `docs/models.md` describes the format."""
 
 import argparse
+import io
 import json
 import os
 import zipfile
@@ -27,8 +28,10 @@ def describe(network: Network, training: dict[str, Any]) -> dict[str, Any]:
 
 
 def write_torch_file(path: Path, checkpoint: dict[str, Any]) -> None:
+    # Writing to a file itself, torch would turn a full disk's error into one about its archive.
+    torch.save(checkpoint, content := io.BytesIO())
     with atomic_write(path) as temporary, temporary.open("wb") as file:
-        torch.save(checkpoint, file)
+        file.write(content.getbuffer())
         file.flush()
         os.fsync(file.fileno())
 

@@ -1,15 +1,18 @@
 """The HDF5 database of images and patch positions. `docs/training.md` describes the format."""
 
+import io
 import os
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import h5py
 import numpy as np
 
-from ffdenoise.errors import InputError
+from ffdenoise.errors import InputError, first_line
 
 FORMAT_VERSION = 1
 
@@ -40,14 +43,45 @@ class PatchGrid:
         return np.stack([image, row * self.stride, column * self.stride], axis=1).astype(np.int32)
 
 
+class _Output(io.FileIO):
+    """Keeps a failed write from HDF5, which could then no longer close the file and would crash the process."""
+
+    _error: OSError | None = None
+
+    def write(self, data: Any) -> int:
+        rest = content = memoryview(data)
+        try:
+            while rest:
+                rest = rest[super().write(rest) :]
+        except OSError as error:
+            self._error = error
+        return len(content)
+
+    def truncate(self, size: int | None = None) -> int:
+        try:
+            return super().truncate(size)
+        except OSError as error:
+            self._error = error
+            return 0
+
+    def check(self) -> None:
+        if self._error:
+            raise OSError(self._error.errno, self._error.strerror, str(Path(str(self.name)).parent))
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+        self.check()
+
+
 def write_database(
     path: Path, images: Iterable[np.ndarray], *, sources: list[str], paired: bool, grid: PatchGrid | None = None
 ) -> int:
     """Store HxWxC images one at a time, and return the number of samples: patches with a `grid`, else images."""
-    with h5py.File(path, "w") as file:
+    with _Output(path, "w+") as output, h5py.File(output, "w") as file:
         group, sizes = file.create_group("images"), []
         for number, image in enumerate(images):
             group[str(number)] = image
+            output.check()
             sizes.append(image.shape[:2])
         file.attrs.update(format_version=FORMAT_VERSION, paired=paired, sources=sources)
         if grid is None or not sizes:
@@ -72,7 +106,28 @@ class Database:
             self._file = h5py.File(path, "r")
         except OSError as error:
             raise InputError(f"{path} is not a readable HDF5 database: {error}") from error
-        attributes = self._file.attrs
+        try:
+            with self._reading():
+                self._read_header()
+        except InputError:
+            self._file.close()
+            raise
+
+    def _damaged(self, cause: str) -> InputError:
+        return InputError(f"{self.path} is damaged ({cause}): build it again with prepare_patches.py --overwrite")
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        """HDF5 finds damage only when it reaches it, and reports it with any of these types."""
+        try:
+            yield
+        except InputError:
+            raise
+        except (OSError, KeyError, RuntimeError, ValueError, TypeError, IndexError, AttributeError) as error:
+            raise self._damaged(first_line(error)) from error
+
+    def _read_header(self) -> None:
+        path, attributes = self.path, self._file.attrs
         self._ipol = "format_version" not in attributes
         if attributes.get("format_version", 0) > FORMAT_VERSION:
             raise InputError(f"{path} was written by a newer ffdenoise (format {attributes['format_version']})")
@@ -88,6 +143,8 @@ class Database:
         self.aug_times = int(attributes.get("aug_times", 1))
         self.patch_size = int(attributes.get("patch_size", first.shape[1]))
         self.channels = first.shape[0] if self._ipol else first.shape[2] // (1 + self.paired)
+        if min(self.aug_times, self.patch_size) < 1:
+            raise self._damaged("its patch size or count of augmentations is below 1")
 
     def __reduce__(self) -> tuple[type["Database"], tuple[Path]]:
         """An open file cannot be pickled, so another process opens the path."""
@@ -107,23 +164,37 @@ class Database:
 
     def read(self, image: int, rows: slice = slice(None), columns: slice = slice(None)) -> np.ndarray:
         """Part of an image, HxWxC, in its stored type."""
+        with self._reading():
+            stored = self._stored(image)
+            return stored[:, rows, columns].transpose(1, 2, 0) if self._ipol else stored[rows, columns]
+
+    def _stored(self, image: int) -> h5py.Dataset:
         stored = self._group[self._names[image]]
-        return stored[:, rows, columns].transpose(1, 2, 0) if self._ipol else stored[rows, columns]
+        bands = stored.shape[0 if self._ipol else 2]
+        if stored.ndim != 3 or bands != self.channels * (1 + self.paired) or stored.dtype.kind not in "uf":
+            raise self._damaged(f"image {self._names[image]} has the shape {stored.shape} and type {stored.dtype}")
+        return stored
 
     @cached_property
     def sizes(self) -> np.ndarray:
         """(height, width) of each image of a training database."""
         if self._ipol:
             return np.full((len(self), 2), self.patch_size)
-        return np.array([self._group[name].shape[:2] for name in self._names])
+        with self._reading():
+            return np.array([self._stored(image).shape[:2] for image in range(len(self))])
 
     @cached_property
     def patches(self) -> np.ndarray:
         """(image, top, left) of each indexed patch of a training database."""
         if self._ipol:
             return np.pad(np.arange(len(self))[:, None], ((0, 0), (0, 2)))
-        return self._file["patches"][:]
+        with self._reading():
+            patches = self._file["patches"][:]
+            if (patches < 0).any() or (patches[:, 1:] > (self.sizes - self.patch_size)[patches[:, 0]]).any():
+                raise self._damaged("a patch lies outside its image")
+        return patches
 
     @cached_property
     def is_8_bit(self) -> bool:
-        return not self._ipol and all(self._group[name].dtype == np.uint8 for name in self._names)
+        with self._reading():
+            return not self._ipol and all(self._group[name].dtype == np.uint8 for name in self._names)

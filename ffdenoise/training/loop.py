@@ -1,8 +1,11 @@
 """The one training loop."""
 
+import errno
 import logging
 import math
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
@@ -59,8 +62,25 @@ def resume(log_dir: str | Path, *, device: str | None = None, **changes: Any) ->
     return _run(build_network(checkpoint), replace(recipe, **changes), Path(log_dir), device, checkpoint)
 
 
+@contextmanager
+def _explained_shortages(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except torch.OutOfMemoryError as error:
+        raise MemoryError("the device ran out of memory: free it, or lower --batch_size or --patch_size") from error
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        again = "continue with --resume_training" if (folder / "ckpt.pth").exists() else "start again"
+        raise OSError(error.errno, f"{error.strerror} in {folder}: make room, then {again}") from error
+
+
 def _run(network: Network, recipe: Recipe, folder: Path, device: str | None, saved: dict[str, Any] | None) -> State:
-    with join_processes(torch_device(device)) as processes, Feed(recipe, processes) as feed:
+    with (
+        _explained_shortages(folder),
+        join_processes(torch_device(device)) as processes,
+        Feed(recipe, processes) as feed,
+    ):
         # Values that decay towards zero would otherwise make the CPU's arithmetic many times slower.
         torch.set_flush_denormal(True)
         feed.callback(torch.set_flush_denormal, False)
@@ -76,6 +96,9 @@ def _run(network: Network, recipe: Recipe, folder: Path, device: str | None, sav
             run.folder = feed.enter_context(RunFolder(folder, recipe, state, facts=facts))
             length = f"{recipe.minutes:g} minutes" if recipe.minutes else f"{run.total_steps} steps"
             log.info("training %s for %s on %s, from step %d", recipe.family, length, engine.hardware, state.step)
+            if saved:
+                # The run may have been killed between ckpt.pth and the files that follow it.
+                run.folder.save(engine, also=[])
         run.to_the_end()
         if run.folder:
             log.info(
@@ -154,7 +177,6 @@ class Run:
             state.score = result.score
             if math.isfinite(result.score) and (state.best_score is None or result.score > state.best_score):
                 state.best_score = result.score
-                also.append("best.pth")
         if (done - 1) % every == 0:
             also.append(f"ckpt_e{done}.pth")
         self._save(*also)

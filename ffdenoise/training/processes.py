@@ -4,11 +4,13 @@ import os
 import signal
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 
 import torch
 from torch import distributed
+
+from ffdenoise.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -28,16 +30,19 @@ class Processes:
 
 @contextmanager
 def join_processes(device: torch.device) -> Iterator[Processes]:
-    if device.type == "cuda":
-        torch.cuda.set_device(device)
-    if int(os.environ.get("WORLD_SIZE", 1)) == 1:
-        yield Processes(device)
-        return
-    distributed.init_process_group("cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo")
-    try:
-        yield Processes(device, distributed.get_rank(), distributed.get_world_size())
-    finally:
-        distributed.destroy_process_group()
+    with torch.cuda.device(device) if device.type == "cuda" else nullcontext():
+        if int(os.environ.get("WORLD_SIZE", 1)) == 1:
+            yield Processes(device)
+            return
+        if device.type == "mps":
+            raise InputError("several processes cannot share the device mps: train without torchrun")
+        # torch for Windows has no NCCL.
+        nccl = device.type == "cuda" and distributed.is_nccl_available()
+        distributed.init_process_group("cpu:gloo,cuda:nccl" if nccl else "gloo")
+        try:
+            yield Processes(device, distributed.get_rank(), distributed.get_world_size())
+        finally:
+            distributed.destroy_process_group()
 
 
 @contextmanager
