@@ -51,6 +51,7 @@ _GITHUB = "https://raw.githubusercontent.com"
 _FFDNET = f"{_GITHUB}/cszn/FFDNet/e787f46df2f374ff3591186706229cb9a0591fea"
 _DNCNN = f"{_GITHUB}/cszn/DnCNN/e93b27812d3ff523a3a79d19e5e50d233d7a8d0a"
 _BSDS = f"{_GITHUB}/BIDS/BSDS500/a04b7c6c3a9f0ace74bf205c72a43d32e1c72722/BSDS500/data/images"
+_CODEC_CORPUS = f"{_GITHUB}/imazen/codec-corpus/55decfe826d350815e3af3b5ac69b882fb2943d3"
 _KAIR = "https://github.com/cszn/KAIR/releases/download/v1.0"
 _BERKELEY = "Berkeley (Martin, Fowlkes, Tal, Malik)"
 _RESEARCH = "non-commercial research"
@@ -79,7 +80,23 @@ ENTRIES = (
         contents="209 lossless images, 512x512, 75 MB",
         credit="Cloudinary",
         terms="CC BY-SA 4.0",
-        address=f"{_GITHUB}/imazen/codec-corpus/55decfe826d350815e3af3b5ac69b882fb2943d3/CID22/CID22-512/training",
+        address=f"{_CODEC_CORPUS}/CID22/CID22-512/training",
+    ),
+    Entry(
+        name="CLIC2025",
+        use="train",
+        contents="41 large lossless photos, 117 MB",
+        credit="CLIC 2025; photos from Unsplash",
+        terms="Unsplash licence",
+        address=f"{_CODEC_CORPUS}/clic2025",
+    ),
+    Entry(
+        name="GB82",
+        use="train",
+        contents="25 lossless photos, 10 MB",
+        credit="Rosato",
+        terms="CC0",
+        address=f"{_GITHUB}/gianni-rosato/gb82-image-set/502f9f94cb73d1ad5c89ce06fe6b100d0a27df8f/png",
     ),
     Entry(
         name="General100-T91",
