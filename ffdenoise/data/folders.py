@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from ffdenoise.errors import InputError
-from ffdenoise.images import find_images, read_image, to_gray, to_rgb, to_unit
+from ffdenoise.images import find_images, read_image, read_picture, to_gray, to_rgb, to_unit
 
 log = logging.getLogger(__name__)
 
@@ -31,20 +31,40 @@ def list_examples(clean: Path, noisy: Path | None = None) -> list[Example]:
 
 
 def load_example(example: Example, *, channels: int | None) -> np.ndarray:
-    """The image as HxWxC, 8- or 16-bit or float32 on 0..1. A pair has its clean channels, then its noisy ones."""
-    clean = load_image(example.clean, channels=channels)
+    """The first page of `load_pages`."""
+    return load_pages(example, channels=channels)[0]
+
+
+def load_pages(example: Example, *, channels: int | None) -> list[np.ndarray]:
+    """Each page as HxWxC, 8- or 16-bit or float32 on 0..1. A pair has its clean channels, then its noisy ones."""
+    cleans = [_converted(page, example.clean, channels) for page in _read_pages(example.clean)]
     if example.noisy is None:
-        return clean
-    noisy = load_image(example.noisy, channels=clean.shape[2])
-    if noisy.shape != clean.shape:
-        sizes = ["{1}x{0}".format(*image.shape) for image in (noisy, clean)]
-        raise InputError(f"{example.noisy} is {sizes[0]}, but its partner {example.clean} is {sizes[1]}")
-    return np.dstack([clean, noisy] if clean.dtype == noisy.dtype else [to_unit(clean), to_unit(noisy)])
+        return cleans
+    pages, pairs = _read_pages(example.noisy), []
+    if len(pages) != len(cleans):
+        raise InputError(f"{example.noisy} has {len(pages)} pages, but its partner {example.clean} has {len(cleans)}")
+    for clean, page in zip(cleans, pages, strict=True):
+        noisy = _converted(page, example.noisy, clean.shape[2])
+        if noisy.shape != clean.shape:
+            sizes = ["{1}x{0}".format(*image.shape) for image in (noisy, clean)]
+            raise InputError(f"{example.noisy} is {sizes[0]}, but its partner {example.clean} is {sizes[1]}")
+        pairs.append(np.dstack([clean, noisy] if clean.dtype == noisy.dtype else [to_unit(clean), to_unit(noisy)]))
+    return pairs
 
 
 def load_image(path: Path, *, channels: int | None) -> np.ndarray:
     """An image whose white is known, with 1 or 3 `channels` (None: as stored)."""
-    image = read_image(path)
+    return _converted(read_image(path), path, channels)
+
+
+def _read_pages(path: Path) -> list[np.ndarray]:
+    frames = read_picture(path).frames
+    if len(frames) == 1 and frames[0].color == "cmyk":
+        return [read_image(path)]
+    return [np.ascontiguousarray(frame.as_displayed(full_range=True).pixels) for frame in frames]
+
+
+def _converted(image: np.ndarray, path: Path, channels: int | None) -> np.ndarray:
     if image.shape[2] not in (1, 3):
         raise InputError(f"{path} has {image.shape[2]} bands, so it is neither gray nor RGB")
     if image.dtype not in (np.uint8, np.uint16):

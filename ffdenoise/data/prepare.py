@@ -12,7 +12,7 @@ import numpy as np
 from tqdm import tqdm
 
 from ffdenoise.data.database import PatchGrid, database_paths, write_database
-from ffdenoise.data.folders import Example, list_examples, load_example
+from ffdenoise.data.folders import Example, list_examples, load_pages
 from ffdenoise.data.options import PrepareOptions
 from ffdenoise.errors import InputError
 from ffdenoise.files import atomic_write
@@ -114,22 +114,30 @@ def _load_all(examples: list[Example], *, gray: bool, patch_size: int | None) ->
 
 
 def _load_scales(example: Example, *, gray: bool, patch_size: int | None) -> list[np.ndarray]:
-    import cv2
-
     try:
-        image = load_example(example, channels=1 if gray else 3)
+        pages = load_pages(example, channels=1 if gray else 3)
     except InputError as error:
         if example.noisy:
             raise
         log.warning("skipped: %s", error)
         return []
     if patch_size is None:
-        return [image]
-    height, width, channels = image.shape
-    if min(height, width) < patch_size:
-        log.warning("skipped: %s is %dx%d, smaller than a patch of %d", example.clean, width, height, patch_size)
-        return []
+        return pages
+    if small := [page for page in pages if min(page.shape[:2]) < patch_size]:
+        height, width = small[0].shape[:2]
+        which = f" on {len(small)} of its {len(pages)} pages" if len(pages) > 1 else ""
+        log.warning(
+            "skipped: %s is %dx%d%s, smaller than a patch of %d", example.clean, width, height, which, patch_size
+        )
+    pages = [page for page in pages if min(page.shape[:2]) >= patch_size]
     # Resizing would change the noise of a real pair.
-    sizes = [] if example.noisy else [(round(width * scale), round(height * scale)) for scale in SCALES[1:]]
+    return pages if example.noisy else [image for page in pages for image in _scales(page, patch_size)]
+
+
+def _scales(image: np.ndarray, patch_size: int) -> list[np.ndarray]:
+    import cv2
+
+    height, width, channels = image.shape
+    sizes = [(round(width * scale), round(height * scale)) for scale in SCALES[1:]]
     scaled = (cv2.resize(image, size, interpolation=cv2.INTER_CUBIC) for size in sizes if min(size) >= patch_size)
     return [image, *(smaller.reshape(*smaller.shape[:2], channels) for smaller in scaled)]
