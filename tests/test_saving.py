@@ -6,7 +6,7 @@ import torch
 from support import save_network, small_network
 
 import ffdenoise
-from ffdenoise.checkpoints.catalog import SHIPPED
+from ffdenoise.checkpoints.catalog import SHIPPED, shipped_description, shipped_tensors
 from ffdenoise.checkpoints.store import describe, load_network
 from ffdenoise.errors import InputError
 from ffdenoise.networks import FAMILIES, Denoiser
@@ -142,3 +142,12 @@ def test_the_ffdnet_papers_recipe(name, channels, patch):
     assert not recipe.orthogonalizes(step=0, epoch=0)
     values = torch.linalg.svdvals(network.layers[2].weight.detach().flatten(1))
     torch.testing.assert_close(values, torch.ones_like(values))
+
+
+def test_a_damaged_shipped_file_is_refused_without_torch(tmp_path):
+    safetensors.torch.save_file({"weight": torch.tensor([torch.nan])}, path := tmp_path / "net.safetensors")
+    with pytest.raises(InputError, match="not finite"):
+        shipped_tensors(path)
+    path.write_bytes(path.read_bytes()[:-1])
+    with pytest.raises(InputError, match="damaged"):
+        shipped_description(path)

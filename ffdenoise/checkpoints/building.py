@@ -37,6 +37,12 @@ def build_network(checkpoint: dict[str, Any], *, name: object = "the checkpoint"
     return network
 
 
+def check_finite(network: Network) -> None:
+    for key, tensor in network.state_dict().items():
+        if not tensor.isfinite().all():
+            raise InputError(f"the weights are damaged: {key} is not finite")
+
+
 def _described(checkpoint: dict[str, Any], tensors: Tensors) -> Network | None:
     """By the checkpoint's own description, or by the one that a network leaves in the metadata of its state_dict."""
     for module, description in [("", checkpoint), *getattr(tensors, "_metadata", {}).items()]:
@@ -98,9 +104,7 @@ def _load(family: type[Network], config: Config, tensors: Tensors) -> tuple[Netw
                 output = network.eval()(gray, 0.05 if network.conditioned else None)
         except Exception as error:  # A wrong configuration fails in a constructor with almost any type of error.
             raise InputError(f"it does not fit {family.family}: {' '.join(str(error).split())[:200]}") from error
-    for key, tensor in network.state_dict().items():
-        if not tensor.isfinite().all():
-            raise InputError(f"its weights are damaged: {key} is not finite")
+    check_finite(network)
     if not (output.abs() < LARGEST_OUTPUT).all():
-        raise InputError(f"its weights are damaged: a gray image gives {output.abs().max():.3g}")
+        raise InputError(f"the weights are damaged: a gray image gives {output.abs().max():.3g}")
     return network, output

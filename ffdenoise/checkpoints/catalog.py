@@ -4,11 +4,16 @@ import hashlib
 import json
 import os
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, Union
 
-from safetensors import safe_open
+import numpy as np
+import safetensors.numpy
+from safetensors import SafetensorError, safe_open
 
 from ffdenoise.errors import InputError
+
+if TYPE_CHECKING:
+    from torch import nn
 
 WEIGHTS = Path(__file__).resolve().parents[1] / "weights"
 METADATA_KEY = "ffdenoise"
@@ -26,7 +31,7 @@ SHIPPED = {
 }
 AUTO = ("ffdnet", "real")
 """The models that `auto` denoises with."""
-Model = str | os.PathLike[str]
+Model = Union[str, os.PathLike[str], "nn.Module"]
 
 
 def shipped_path(name: str) -> Path:
@@ -35,6 +40,8 @@ def shipped_path(name: str) -> Path:
 
 def locate(model: Model, *, channels: int | None = None) -> Path:
     """The file behind a shipped name or a path. `ffdnet` picks its gray or colour weights by `channels`."""
+    if not isinstance(model, str | os.PathLike):
+        raise InputError(f"a model's name or path is needed here, not a {type(model).__name__}")
     if isinstance(model, str):
         if model in SHIPPED:
             return shipped_path(model)
@@ -48,8 +55,18 @@ def locate(model: Model, *, channels: int | None = None) -> Path:
 
 
 def shipped_description(path: Path) -> dict[str, Any]:
-    with safe_open(path, "numpy") as file:
-        return json.loads(file.metadata()[METADATA_KEY])
+    try:
+        with safe_open(path, "numpy") as file:
+            return json.loads(file.metadata()[METADATA_KEY])
+    except (SafetensorError, ValueError) as error:
+        raise InputError(f"{path} is damaged: reinstall ffdenoise") from error
+
+
+def shipped_tensors(path: Path) -> dict[str, np.ndarray]:
+    tensors = safetensors.numpy.load_file(path)
+    if not all(np.isfinite(tensor).all() for tensor in tensors.values()):
+        raise InputError(f"{path} has weights that are not finite: reinstall ffdenoise")
+    return tensors
 
 
 def fingerprint(model: Model, *, auto: tuple[str, ...] = AUTO) -> str:

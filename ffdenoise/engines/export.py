@@ -1,17 +1,17 @@
 """Writing a model for use elsewhere: as ONNX, or as the compact file that the package ships."""
 
-import json
 import logging
 import warnings
 from pathlib import Path
 
-import safetensors.numpy
 import torch
 
 from ffdenoise.checkpoints.building import build_network
-from ffdenoise.checkpoints.catalog import METADATA_KEY, Model, locate
-from ffdenoise.checkpoints.store import describe, load_model, read_torch_file
-from ffdenoise.engines.lowering import lower_views, tensors_of
+from ffdenoise.checkpoints.catalog import Model, locate
+from ffdenoise.checkpoints.store import describe, load_model, read_torch_file, write_network
+from ffdenoise.engines.lowering import lower_views
+from ffdenoise.engines.modules import try_lowering
+from ffdenoise.errors import InputError
 from ffdenoise.files import atomic_write
 from ffdenoise.networks import Denoiser
 
@@ -19,7 +19,7 @@ OPSET = 18
 
 
 def export_safetensors(model: Model, path: Path) -> None:
-    """The folded weights with their description, and their ncnn graph so that they can run without torch."""
+    """The folded weights with their description, and any ncnn graph that lets them run without torch."""
     checkpoint = read_torch_file(locate(model))
     network = build_network(checkpoint, name=model).folded()
     training = checkpoint.get("training", {})
@@ -29,9 +29,8 @@ def export_safetensors(model: Model, path: Path) -> None:
         recipe |= {
             key: Path(recipe[key]).name for key in ("data_dir", "pairs_dir", "init_from", "vgg") if recipe.get(key)
         }
-    metadata = {METADATA_KEY: json.dumps({**describe(network, training), "ncnn": lower_views(network)})}
-    with atomic_write(path) as temporary:
-        temporary.write_bytes(safetensors.numpy.save(tensors_of(network), metadata))
+    programs = try_lowering(lower_views, network)
+    write_network(path, network, describe(network, training) | ({"ncnn": programs} if programs else {}))
 
 
 class _Broadcasting(Denoiser):
@@ -52,16 +51,20 @@ def export_onnx(model: Model, path: Path, *, scale: int | None = None) -> None:
     example = torch.zeros(2, network.channels, 37, 51)
     inputs = {"image": example, "sigma": torch.zeros(1, 1, 1, 1)} if network.conditioned else {"image": example}
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-    with warnings.catch_warnings(action="ignore"):
-        program = torch.onnx.export(
-            _Broadcasting(network).eval(),
-            tuple(inputs.values()),
-            input_names=list(inputs),
-            output_names=["clean"],
-            dynamic_shapes=[{0: free, 2: free, 3: free}, None][: len(inputs)],
-            opset_version=OPSET,
-            verbose=False,
-        )
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            program = torch.onnx.export(
+                _Broadcasting(network).eval(),
+                tuple(inputs.values()),
+                input_names=list(inputs),
+                output_names=["clean"],
+                dynamic_shapes=[{0: free, 2: free, 3: free}, None][: len(inputs)],
+                opset_version=OPSET,
+                verbose=False,
+            )
+    except torch.onnx.OnnxExporterError as error:
+        cause = str(error.__cause__ or error).strip().partition("\n")[0]
+        raise InputError(f"{model} cannot be written as ONNX: {cause}") from error
     assert program is not None
     graph = program.model_proto
     # The exporter fixes sigma's axes at the example's, but the graph only ever broadcasts it.

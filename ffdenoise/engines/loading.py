@@ -2,15 +2,14 @@
 
 import ctypes
 import importlib.util
+import os
 import runpy
 import sys
 import threading
 from functools import lru_cache
 from pathlib import Path
 
-import safetensors.numpy
-
-from ffdenoise.checkpoints.catalog import WEIGHTS, Model, locate, shipped_description
+from ffdenoise.checkpoints.catalog import WEIGHTS, Model, locate, shipped_description, shipped_tensors
 from ffdenoise.engines.backend import Backend
 
 _loading = threading.Lock()
@@ -18,6 +17,11 @@ _loading = threading.Lock()
 
 def load_backend(model: Model, *, channels: int, device: object = None, view: str = "") -> Backend:
     """ncnn on the CPU, torch elsewhere. With no `device`, CUDA where there is one; with no `view`, the first."""
+    if not isinstance(model, str | os.PathLike):
+        from ffdenoise.engines.modules import module_backend
+
+        # Never cached, since its owner may go on training it.
+        return module_backend(model, channels=channels, device=None if device is None else str(device), view=view)
     path, version = locate(model, channels=channels), None
     if path.parent != WEIGHTS:
         # A training run may replace the file at any time.
@@ -54,18 +58,16 @@ def _load(path: Path, version: object, device: str | None, view: str) -> Backend
 
     if path.parent == WEIGHTS and (device == "cpu" or (device is None and not _may_have_cuda())):
         programs = shipped_description(path)["ncnn"]
-        return NcnnBackend(programs[view or next(iter(programs))], safetensors.numpy.load_file(path))
+        return NcnnBackend(programs[view or next(iter(programs))], shipped_tensors(path))
 
     from ffdenoise.checkpoints.store import load_network
-    from ffdenoise.engines.devices import torch_device
-    from ffdenoise.engines.lowering import lower, tensors_of
-    from ffdenoise.engines.torch_backend import TorchBackend
+    from ffdenoise.engines.modules import network_backend
 
-    network, place = load_network(path).folded(), torch_device(device)
-    network = network.view(view) if view else network
-    return NcnnBackend(lower(network), tensors_of(network)) if place.type == "cpu" else TorchBackend(network, place)
+    return network_backend(load_network(path), device=device, view=view)
 
 
 def model_name(model: Model, *, channels: int) -> str:
+    if not isinstance(model, str | os.PathLike):
+        return type(model).__name__
     path = locate(model, channels=channels)
     return path.stem if path.parent == WEIGHTS else str(model)

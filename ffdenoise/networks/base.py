@@ -27,7 +27,7 @@ class Network(nn.Module):
     """A family defines `core`, which may assume sides that are multiples of `multiple`; `forward` takes any size."""
 
     family: ClassVar[str]
-    conditioned: ClassVar[bool] = False
+    conditioned = False
     """Whether it takes a noise level."""
     multiple = 2
     mirrors = False
@@ -40,7 +40,7 @@ class Network(nn.Module):
     """The names of its outputs, where it has several. It starts as the first."""
     halo: int
     """How far, in pixels, an input can affect an output. A multiple of `multiple`."""
-    blends: ClassVar[bool] = False
+    blends = False
     """Whether it reaches past its halo, so that tiles must be faded into each other."""
     pools = False
     """Whether it has `GlobalMean` layers."""
