@@ -25,7 +25,9 @@ class Adapter(Network):
     def __init__(self, module: nn.Module, channels: int) -> None:
         super().__init__(channels, predicts="image")
         try:
-            self.module = copy.deepcopy(module).float().eval()
+            # Otherwise a TorchScript module's copied weights would stay in the graph of its own.
+            with torch.no_grad():
+                self.module = copy.deepcopy(module).float().eval()
         except (RuntimeError, TypeError) as error:
             raise InputError(f"{type(module).__name__} cannot be copied: {str(error).splitlines()[0]}") from error
         self.conditioned, self.blends = _takes_sigma(module), not hasattr(module, "halo")
