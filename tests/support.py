@@ -13,6 +13,7 @@ SMALL = {
     "ffdnet": {"width": 16, "depth": 4},
     "bffdnet": {"width": 16},
     "unet": {"widths": (8, 16, 16)},
+    "profiled": {"widths": (8, 16, 16), "blocks": (1, 1, 1), "estimator": (8, 16)},
     "fast": {"widths": (8, 16), "blocks": (1, 2)},
     "ridnet": {"width": 8, "depth": 2},
     "scunet": {"width": 8, "depths": [1, 2, 1, 1, 1, 1, 1]},

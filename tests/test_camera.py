@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from ffdenoise.noise import camera
-from ffdenoise.noise.profiles import FORWARD_MATRICES, TONE_INPUTS, TONE_OUTPUTS
+from ffdenoise.noise.calibration import FORWARD_MATRICES, TONE_INPUTS, TONE_OUTPUTS
 
 
 def test_every_forward_matrix_takes_neutral_raw_to_the_white_of_d50():

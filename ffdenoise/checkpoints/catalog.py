@@ -22,12 +22,13 @@ SHIPPED = {
     "ffdnet-color": "White Gaussian noise of a given level or map, colour",
     "fast-gray": "As ffdnet-gray, in about half the time",
     "fast-color": "As ffdnet-color, in about half the time",
-    "real": "Camera and microscope noise, gray and colour; takes no sigma",
+    "real": "The default for photos: measures the noise, and removes it",
+    "real-gray": "The same for single channels of any kind",
     "ridnet": "A narrow RIDNet for camera and white noise; takes no sigma",
     "scunet": "A narrow SCUNet for camera and JPEG noise; takes no sigma",
     "lfdsr": "Enlarges 2 or 4 times, and removes white noise up to sigma 15",
-    "bffdnet-gray": "Estimates the level and kind of noise, gray",
-    "bffdnet-color": "Estimates the level and kind of noise, colour",
+    "bffdnet-gray": "BFFDNet's noise estimator, as published, gray",
+    "bffdnet-color": "The same, colour",
 }
 AUTO = ("ffdnet", "real")
 """The models that `auto` denoises with."""
@@ -43,6 +44,8 @@ def locate(model: Model, *, channels: int | None = None) -> Path:
     if not isinstance(model, str | os.PathLike):
         raise InputError(f"a model's name or path is needed here, not a {type(model).__name__}")
     if isinstance(model, str):
+        if model == "real" and channels == 1:
+            return shipped_path("real-gray")
         if model in SHIPPED:
             return shipped_path(model)
         if f"{model}-gray" in SHIPPED:
@@ -72,7 +75,7 @@ def shipped_tensors(path: Path) -> dict[str, np.ndarray]:
 def fingerprint(model: Model, *, auto: tuple[str, ...] = AUTO) -> str:
     """A hash of all the weights that `model` may use: its own, or those that `auto` picks from, and the estimators'."""
     digest = hashlib.sha256()
-    names = [*(auto if model == "auto" else [model]), "bffdnet"]
+    names = [*(auto if model == "auto" else [model]), "real"]
     for path in dict.fromkeys(locate(name, channels=channels) for name in names for channels in (1, 3)):
         digest.update(path.read_bytes())
     return digest.hexdigest()

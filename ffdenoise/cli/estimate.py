@@ -11,8 +11,14 @@ def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("inputs", nargs="+", type=Path, metavar="INPUT", help="images, or folders of them")
     add("--map", type=Path, metavar="FILE", help="write one image's sigma for each pixel, as .npy or float .tif")
-    add("--picture", type=Path, metavar="FILE", help="draw that map with a colour scale, as .png, .pdf or .svg")
-    add("--data-range", type=float, metavar="R", help="the value of white (255 for 8 bits, else what the data spans)")
+    add(
+        "--picture",
+        type=Path,
+        metavar="FILE",
+        help="draw the noise by place, brightness and scale, as .png, .pdf or .svg",
+    )
+    add("--data-range", type=float, metavar="R", help="the value of white; it is only checked")
+    add("--axes", metavar="TYX", help="as for denoise")
     add("--device", metavar="D", help="cpu, cuda, cuda:1... (CUDA where there is one)")
     add("--recursive", "-r", action="store_true", help="include subfolders")
     add("--overwrite", action="store_true", help="replace a map or picture that exists")
@@ -50,22 +56,23 @@ def run(arguments: Namespace) -> int:
 def _estimate(path: Path, arguments: Namespace) -> None:
     import numpy as np
 
-    from ffdenoise.evaluation.figure import draw_noise_map
+    from ffdenoise import api
+    from ffdenoise.evaluation.figure import draw_noise_profile
+    from ffdenoise.folders.planes import stacks_of
     from ffdenoise.images import read_picture, write_image
-    from ffdenoise.inference.arrays import as_image
-    from ffdenoise.inference.survey import survey
 
-    picture, maps = read_picture(path), []
-    planes, wants_map = picture.planes, arguments.map or arguments.picture
-    if wants_map and len(picture.frames) > 1:
-        raise InputError(f"{path} has {len(picture.frames)} pages, and a map covers one")
-    for number, plane in enumerate(planes, 1):
-        found = survey(as_image(plane), data_range=arguments.data_range, device=arguments.device)
-        print(f"{path}{f', plane {number}' if len(planes) > 1 else ''}: {found}", flush=True)
+    picture, maps, profiles = read_picture(path), [], []
+    stacks, wants_map = stacks_of(picture, arguments.axes), arguments.map or arguments.picture
+    for number, stack in enumerate(stacks, 1):
+        found = api.survey_noise(stack.array, axes=stack.axes, data_range=arguments.data_range, device=arguments.device)
+        if wants_map and (pages := max(len(picture.frames), len(found.whole.values))) > 1:
+            raise InputError(f"{path} has {pages} pages, and a map covers one")
+        print(f"{path}{f', part {number}' if len(stacks) > 1 else ''}: {found}", flush=True)
         if wants_map:
-            maps.append(found.noise_map())
+            maps.append(found.frame_maps()[0])
+            profiles += found.curves()
     if arguments.map:
         noise_map = np.dstack(maps)
         write_image(arguments.map, noise_map[..., 0] if noise_map.shape[2] == 1 else noise_map)
     if arguments.picture:
-        draw_noise_map(np.dstack(maps), arguments.picture, title=path.name)
+        draw_noise_profile(np.dstack(maps), profiles, arguments.picture, title=path.name)

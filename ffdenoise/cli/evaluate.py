@@ -33,7 +33,7 @@ def _finite(items: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def run(arguments: Namespace) -> int:
-    from ffdenoise.checkpoints.catalog import locate
+    from ffdenoise.engines.loading import load_backend
     from ffdenoise.evaluation.scoring import describe_protocol, evaluate, find_examples, model_for
 
     options = EvaluateOptions(**{name: getattr(arguments, name) for name in vars(EvaluateOptions())})
@@ -41,7 +41,7 @@ def run(arguments: Namespace) -> int:
     paired = examples[0].noisy is not None
     model, protocol = model_for(options, paired=paired), describe_protocol(options, paired=paired)
     if model != "auto":
-        locate(model, channels=1)
+        load_backend(model, channels=3, device=options.device)
     print(f"{arguments.folder}: {len(examples)} images, model {model}\nProtocol: {protocol}.")
     print(f"{'sigma':>6}{'input':>8}{'PSNR':>8}{'SSIM':>8}{'FFDNet paper':>14}")
     rows = []

@@ -3,7 +3,6 @@
 import argparse
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from ffdenoise.cli.batch import add_file_arguments, run_plan
 
@@ -22,9 +21,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from ffdenoise import folders
+    from ffdenoise import api, folders
     from ffdenoise.checkpoints.catalog import AUTO, fingerprint
-    from ffdenoise.inference.upscaling import LEVELS, check_upscaler, enlarge
+    from ffdenoise.inference.upscaling import LEVELS, check_upscaler
 
     check_upscaler(arguments.model, arguments.scale, arguments.device)
     outputs = [(arguments.output, arguments.scale, False)]
@@ -41,15 +40,14 @@ def run(arguments: argparse.Namespace) -> int:
     )
     plans = [plan_jobs(output) for output, _, _ in outputs]
 
-    def upscale(plane: Any, sigma: None, levels: None, **options: Any) -> tuple[Any, str]:
-        result = enlarge(plane, model=arguments.model, device=arguments.device, **options)
-        return result.image, result.summary
-
+    upscale = partial(api.upscale_with_summary, model=arguments.model, device=arguments.device)
     codes, weights = [], fingerprint(arguments.model, auto=(*AUTO, "lfdsr"))
     for plan, (_, scale, denoised) in zip(plans, outputs, strict=True):
         options = {"scale": scale, "denoised": denoised, "data_range": arguments.data_range}
         settings = {"command": "upscale", "model": weights, **options}
-        transform = partial(folders.map_planes, function=partial(upscale, **options))
+        level = scale // 2 if denoised else None
+        function = partial(upscale, scale=scale, intermediate=level, data_range=arguments.data_range)
+        transform = partial(folders.map_stacks, function=function, uncovered=True)
         size = scale // 2 if denoised else scale
         codes.append(run_plan(plan, transform, settings=settings, overwrite=arguments.overwrite, scale=size))
     return max(codes)

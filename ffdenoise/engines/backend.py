@@ -1,5 +1,6 @@
 """What tiling needs to know of a network, whichever library runs it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -17,6 +18,7 @@ class Signature:
     mirrors: bool = False
     blends: bool = False
     pools: bool = False
+    profiled: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,12 +27,18 @@ class TileLimits:
 
     pixels: int
     width: int = 2**31
+    batches: bool = False
+    """Whether several small frames should fill one tile."""
 
 
 class Backend(Protocol):
     signature: Signature
     workers: int
     """How many tiles may run at once."""
+
+    @property
+    def tensors(self) -> Mapping[str, np.ndarray]:
+        """The network's weights, by their names in its state_dict."""
 
     def tile_limits(self) -> TileLimits:
         """The largest tile to give it now."""
@@ -41,8 +49,9 @@ class Backend(Protocol):
         `weight` is 1xHxW, and its mean is 1.
         """
 
-    def predict(self, image: np.ndarray, sigma: np.ndarray | None, *, coarse: bool = False) -> np.ndarray:
-        """The network's output for a float32 CxHxW image whose sides are multiples, and a sigma that broadcasts to it.
+    def predict(self, image: np.ndarray, *told: np.ndarray, coarse: bool = False) -> np.ndarray:
+        """The output of the network's `stage` for float32 NCHW images whose sides are multiples.
 
+        A conditioned network is `told` a sigma that broadcasts to them; a profiled one, its maps and its spectrum.
         `coarse` says that the result will be rounded to 8 bits.
         """

@@ -14,7 +14,7 @@ from ffdenoise.engines.streaming import stream
 from ffdenoise.engines.torch_backend import signature_of
 from ffdenoise.engines.windows import attend, from_tokens, to_tokens
 from ffdenoise.networks import Network
-from ffdenoise.networks.layers import ChannelPool, GlobalMean, concatenate_input_noise_map
+from ffdenoise.networks.layers import ChannelMean, ChannelPool, GlobalMean, LocalMean, concatenate_input_noise_map
 from ffdenoise.networks.scunet import WindowAttention, from_windows, to_windows
 
 _UNARY: dict[Any, tuple[str, str, float]] = {
@@ -22,40 +22,34 @@ _UNARY: dict[Any, tuple[str, str, float]] = {
     functional.pixel_shuffle: ("PixelShuffle", "0=2", 2),
     torch.abs: ("UnaryOp", "0=0", 1),
     torch.log: ("UnaryOp", "0=8", 1),
+    torch.tanh: ("TanH", "", 1),
+    functional.interpolate: ("Interp", "0=1 1=2.0 2=2.0", 2),
     nn.GELU: ("GELU", "", 1),
     nn.Sigmoid: ("Sigmoid", "", 1),
 }
-_BINARY = {operator.add: 0, operator.sub: 1, operator.mul: 2}
-
-
-class _Core(nn.Module):
-    def __init__(self, network: Network) -> None:
-        super().__init__()
-        self.network = network
-
-    def forward(self, image: torch.Tensor, sigma: torch.Tensor) -> torch.Tensor:
-        return self.network.core(image, sigma)
+_BINARY = {operator.add: 0, operator.sub: 1, operator.mul: 2, operator.truediv: 3}
 
 
 class _Tracer(fx.Tracer):
     def is_leaf_module(self, m: nn.Module, module_qualified_name: str) -> bool:
-        own = nn.Conv2d | ChannelPool | GlobalMean | WindowAttention
+        own = nn.Conv2d | ChannelPool | ChannelMean | LocalMean | GlobalMean | WindowAttention
         return isinstance(m, own) or super().is_leaf_module(m, module_qualified_name)
 
 
 def lower(network: Network, *, streamed: bool = True) -> dict[str, Any]:
     """The plain-data program of a folded network: its signature, and its graph for whole tiles and for bands."""
-    core = _Core(network)
+    core = network.stage()
+    names = {module: name for name, module in network.named_modules()}
     layers: dict[fx.Node, Any] = {}
     for node in _Tracer().trace(core).nodes:
         arguments: Any = fx.node.map_arg(node.args, layers.get)
         if node.op == "placeholder":
-            layers[node] = Layer("Input", [], name=node.name)
+            layers[node] = Layer("Input", [], name=node.name, zoom={"maps": 0.5, "spectrum": 0}.get(node.name, 1))
         elif node.op == "output":
             output = Layer("Split", [arguments[0]], name="output")
         else:
             target = core.get_submodule(node.target) if node.op == "call_module" else node.target
-            layers[node] = _lower_call(node, target, arguments)
+            layers[node] = _lower_call(node, target, names.get(target, ""), arguments)
     # A global mean can be fed as `mean{n}`; or it is taken under `weight{n}`, and can be read as `found{n}`.
     found = []
     for number, layer in enumerate(layer for layer in in_order([output]) if layer.name == "mean"):
@@ -118,8 +112,8 @@ def _rectifier(node: fx.Node, source: Layer, slope: float) -> Layer:
     return source
 
 
-def _lower_call(node: fx.Node, target: Any, arguments: tuple[Any, ...]) -> Layer:
-    source, name = arguments[0], str(node.target).removeprefix("network.")
+def _lower_call(node: fx.Node, target: Any, name: str, arguments: tuple[Any, ...]) -> Layer:
+    source = arguments[0]
     if isinstance(target, nn.Conv2d):
         return _convolution(target, name, source)
     if isinstance(target, nn.ConvTranspose2d):
@@ -143,13 +137,20 @@ def _lower_call(node: fx.Node, target: Any, arguments: tuple[Any, ...]) -> Layer
         return crop(source, arguments[1] - 1, arguments[2], arguments[2] + arguments[3])
     if isinstance(target, nn.ReLU | nn.LeakyReLU) or target is torch.relu:
         return _rectifier(node, source, getattr(target, "negative_slope", 0))
-    if isinstance(target, nn.Identity):
+    if isinstance(target, nn.Identity) or target == "float":
         return source
     if isinstance(target, nn.Softshrink):
         return Layer("Shrink", [source], f"0={target.lambd:e} 1={target.lambd:e}")
     if isinstance(target, GlobalMean):
         weighted = Layer("BinaryOp", [source, Layer("Input", [])], "0=2", zoom=0)
         return Layer("Reshape", [Layer("Pooling", [weighted], "0=1 4=1", name="mean")], "0=1 1=1 2=-1")
+    if isinstance(target, LocalMean):
+        ones = Layer("BinaryOp", [Layer("BinaryOp", [source], "0=2 1=1 2=0.0")], "0=0 1=1 2=1.0")
+        options = f"0=1 1={target.side} 2=1 3={target.side // 2} 14={target.side // 2} 5=1 6=1"
+        sums = [Layer("Pooling", [values], options, padding=target.side // 2) for values in (source, ones)]
+        return Layer("BinaryOp", sums, "0=3")
+    if isinstance(target, ChannelMean):
+        return Layer("Reduction", [source], "0=3 1=0 -23303=1,0 4=1 5=1")
     if isinstance(target, ChannelPool):
         return Layer("Concat", [Layer("Reduction", [source], f"0={kind} 1=0 -23303=1,0 4=1 5=1") for kind in (4, 3)])
     if (kind := type(target) if isinstance(target, nn.Module) else target) in _UNARY:

@@ -54,7 +54,7 @@ class NcnnBackend:
             # Where memory allows fewer tiles than there are cores, each tile gets several.
             self.workers = int(np.clip(BLENDED_VALUES / program["width"] / BLENDED_TILE_PIXELS[0], 1, self.workers))
             threads = usable_cores() // self.workers
-        self._program, self._tensors, self._threads = program, tensors, threads
+        self._program, self.tensors, self._threads = program, tensors, threads
         self._bands, self._nets, self._loading = program.get("bands"), dict[str, Any](), threading.Lock()
         self._means: dict[str, np.ndarray] = {}
 
@@ -62,7 +62,7 @@ class NcnnBackend:
         """Loaded on first use, since transforming the kernels takes longer than a thumbnail does."""
         with self._loading:
             if form not in self._nets:
-                self._nets[form] = _load(self._program[form], self._tensors, self._threads, self._program["packed"])
+                self._nets[form] = _load(self._program[form], self.tensors, self._threads, self._program["packed"])
             return self._nets[form]
 
     def tile_limits(self) -> TileLimits:
@@ -79,8 +79,14 @@ class NcnnBackend:
             fixed._means = {f"mean{n}": np.array(_extract(extractor, f"found{n}", PLAIN)) for n in numbers}
         return fixed
 
-    def predict(self, image: np.ndarray, sigma: np.ndarray | None, *, coarse: bool = False) -> np.ndarray:
-        inputs = {"image": image} if sigma is None else {"image": image, "sigma": np.broadcast_to(sigma, image.shape)}
+    def predict(self, image: np.ndarray, *told: np.ndarray, coarse: bool = False) -> np.ndarray:
+        names = ("maps", "spectrum") if self.signature.profiled else ("sigma",)
+        told = tuple(np.broadcast_to(part, image.shape) if names == ("sigma",) else part for part in told)
+        each = [dict(zip(("image", *names), parts, strict=False)) for parts in zip(image, *told, strict=True)]
+        return np.stack([self._predict_one(inputs) for inputs in each])
+
+    def _predict_one(self, inputs: dict[str, np.ndarray]) -> np.ndarray:
+        image = inputs["image"]
         _, height, width = image.shape
         if self.signature.pools and not self._means:
             inputs |= {f"weight{number}": np.ones_like(image[:1]) for number in range(self._program["means"])}
@@ -96,9 +102,9 @@ class NcnnBackend:
         bands = []
         above: list[Any] = []
         for top, bottom in pairwise(edges):
-            with self._extractor(
-                "streamed", {name: array[:, top:bottom] for name, array in inputs.items()}
-            ) as extractor:
+            rows = {"maps": slice(top // 2, bottom // 2), "spectrum": slice(None)}
+            band = {name: array[:, rows.get(name, slice(top, bottom))] for name, array in inputs.items()}
+            with self._extractor("streamed", band) as extractor:
                 above = self._feed_carries(extractor, above, last=bottom == edges[-1])
                 bands.append(np.array(_extract(extractor, "output", PLAIN)))
         return np.concatenate(bands, axis=1)

@@ -54,7 +54,7 @@ def stream(output: Layer) -> tuple[list[Layer], dict[str, Any]]:
         ]
         if layer.padding:
             layer.inputs = [carry(layer.inputs[0], 2 * layer.padding, layer.padding)]
-            layer.options += " 14=0 16=0"
+            layer.options += " 13=0 15=0" if layer.kind == "Pooling" else " 14=0 16=0"
         lag[layer] = round((common + layer.padding) * layer.zoom)
 
     cell = round(1 / min(density[layer] for layer in lag))

@@ -99,8 +99,9 @@ class TorchBackend:
         cuda = device.type == "cuda"
         self.workers = 2 if cuda else 1
         # In half precision only a predicted noise is small enough to keep its error far below one level. The released
-        # RIDNet's features, on 0..255, could overflow it.
-        half = cuda and network.predicts == "noise" and not network.config.get("mean_shift")
+        # RIDNet's features, on 0..255, could overflow it, and a profiled network's input has no range at all.
+        half = cuda and network.predicts == "noise" and not (network.config.get("mean_shift") or network.profiled)
+        self.tensors = {name: tensor.cpu().numpy() for name, tensor in network.state_dict().items()}
         self._half = copy.deepcopy(self._network).half() if half else None
         if cuda:
             # Other streams will read the weights.
@@ -111,7 +112,7 @@ class TorchBackend:
         if self._device.type in ("cuda", "mps"):
             needed = self.workers * BYTES_PER_PIXEL.get(family, 1024)
             pixels = min(free_bytes(self._device) // needed, TILE_PIXELS.get(family, 4096 * 2048))
-        return TileLimits(pixels=pixels // self.signature.scale**2)
+        return TileLimits(pixels=pixels // self.signature.scale**2, batches=self._device.type != "cpu")
 
     def with_means_of(self, sample: np.ndarray, weight: np.ndarray) -> "TorchBackend":
         with _running_on(self._device):
@@ -123,11 +124,10 @@ class TorchBackend:
                 network(torch.tensor(sample, device=self._device)[None])
             return TorchBackend(network, self._device)
 
-    def predict(self, image: np.ndarray, sigma: np.ndarray | None, *, coarse: bool = False) -> np.ndarray:
+    def predict(self, image: np.ndarray, *told: np.ndarray, coarse: bool = False) -> np.ndarray:
         network, dtype = (self._half, torch.float16) if coarse and self._half else (self._network, torch.float32)
         with _running_on(self._device), torch.inference_mode():
-            arrays = [array for array in (image, sigma) if array is not None]
-            inputs = [torch.tensor(array, device=self._device)[None].to(dtype) for array in arrays]
+            inputs = [torch.tensor(array, device=self._device).to(dtype) for array in (image, *told)]
             with _kernel_flags(coarse=coarse):
-                output = network(*inputs)[0]
+                output = network.stage()(*inputs)
             return output.float().cpu().numpy()

@@ -14,7 +14,7 @@ from ffdenoise.errors import InputError
 from ffdenoise.evaluation.options import ExperimentOptions
 from ffdenoise.evaluation.protocol import denoise_unit, psnr, quantized
 from ffdenoise.images import read_noise_map, to_unit
-from ffdenoise.inference.arrays import as_sigma
+from ffdenoise.inference.layout import as_sigma
 from ffdenoise.noise.gaussian import add_gaussian_noise
 
 
@@ -50,7 +50,7 @@ def run_experiment(path: Path, options: ExperimentOptions) -> Experiment:
     dtype = np.dtype(np.uint8 if image.dtype == np.uint8 else np.uint16)
     told: float | np.ndarray | None = options.noise_sigma
     if options.noise_map:
-        told = as_sigma(read_noise_map(Path(options.noise_map)), image)
+        told = as_sigma(read_noise_map(Path(options.noise_map)), image.shape)
     elif options.noise_sigma is not None and not 0 <= options.noise_sigma < math.inf:
         raise InputError(f"noise_sigma must be 0 or more, not {options.noise_sigma}")
     level = "map" if options.noise_map else "auto" if told is None else f"{told:g}"

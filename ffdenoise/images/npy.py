@@ -42,20 +42,26 @@ def read(data: Bytes, path: Path) -> Picture:
     layout = _layout(data)
     require_length(data, layout.start + math.prod(layout.shape) * layout.dtype.itemsize)
     array = np.load(path, allow_pickle=False).astype(layout.dtype.newbyteorder("="), copy=False)
-    if layout.channels_first:
-        array = np.moveaxis(array, -3, -1)
-    frames = [bare_frame(image) for image in (array if array.ndim == 4 else [array])]
-    return Picture(path=path, format="NumPy", frames=frames, native=layout)
+    return Picture(path=path, format="NumPy", frames=list(map(bare_frame, as_frames(array, layout))), native=layout)
 
 
-def write(picture: Picture, file: BinaryIO, suffix: str) -> None:
+def as_frames(array: np.ndarray, layout: Layout) -> np.ndarray:
+    array = np.moveaxis(array, -3, -1) if layout.channels_first else array
+    return array if array.ndim == 4 else array[None]
+
+
+def as_array(picture: Picture) -> np.ndarray:
+    """With the axes that the file has. Denoising takes that, and reads them as it does any array's."""
     layout: Layout | None = picture.native
     arrays = [frame.pixels for frame in picture.frames]
     array = np.stack(arrays) if layout and len(layout.shape) == 4 else arrays[0]
     if len(layout.shape) == 2 if layout else array.shape[2] == 1:
         array = array[..., 0]
-    if layout and layout.channels_first:
-        array = np.moveaxis(array, -1, -3)
+    return np.moveaxis(array, -1, -3) if layout and layout.channels_first else array
+
+
+def write(picture: Picture, file: BinaryIO, suffix: str) -> None:
+    array, layout = as_array(picture), picture.native
     dtype = array.dtype.newbyteorder(layout.dtype.byteorder) if layout else None
     stored = np.asarray(array, dtype, order="F" if layout and layout.fortran else "C")
     np.save(file, stored, allow_pickle=False)

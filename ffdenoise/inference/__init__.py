@@ -1,1 +1,1 @@
-"""Running a model on an array: range scaling, tiling and the back ends."""
+"""From array to result in five steps, which `pipeline` joins: layout, measuring, plan, running, finishing."""

@@ -1,24 +1,78 @@
-"""From a user's array to the denoised one: which model, which noise level, which units."""
+"""The one way from array to result: layout, profile, plan, run, finish."""
 
-from functools import partial
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from ffdenoise.checkpoints.catalog import Model
-from ffdenoise.engines.loading import load_backend, model_name
 from ffdenoise.errors import InputError
-from ffdenoise.images.pixels import cast, is_gray
-from ffdenoise.inference.arrays import as_image, as_sigma, is_constant
-from ffdenoise.inference.estimation import format_level
-from ffdenoise.inference.parts import Part, Result, for_channels, map_parts
-from ffdenoise.inference.scaling import check_sigma
-from ffdenoise.inference.tiling import Sigma, run_network
+from ffdenoise.inference.describing import NO_NOISE
+from ffdenoise.inference.extent import Extent, find_extent, given_extent
+from ffdenoise.inference.finishing import finish
+from ffdenoise.inference.layout import Layout, Part, arrange, split_channels, split_pixels
+from ffdenoise.inference.plan import Plan, Request, check_model, make_plans
+from ffdenoise.inference.running import run
+from ffdenoise.inference.units import check_units
 
-FAINT = 1 / 255
-"""FFDNet would do nothing at a lower level, and such an image may still hold a camera's coarse blotches."""
-SMALLEST_SIDE = 48
-"""An image narrower than any training patch can drift in brightness, so its mean is put back."""
+COSTLY_ROUNDING = 1.5
+"""Below this level, in steps of the type, rounding adds more error than denoising leaves."""
+
+
+@dataclass(frozen=True)
+class Result:
+    image: np.ndarray
+    summary: str
+    """What noise was found or given, and which model removed it."""
+
+
+def result_type(dtype: DTypeLike | None, image: np.ndarray) -> np.dtype:
+    try:
+        wanted = np.dtype(image.dtype if dtype is None else dtype)
+    except TypeError as error:
+        raise InputError(f"{dtype!r} is not a type: dtype takes float32 or float64") from error
+    if wanted != image.dtype and wanted.name not in ("float32", "float64"):
+        raise InputError(f"dtype is float32, float64 or the image's own type, not {wanted}")
+    return wanted
+
+
+def _is_two_tone(part: Part, extent: Extent) -> bool:
+    """A 1-bit image, however it is stored. Counts of 0 and 1 are not one."""
+    if part.values.dtype == bool:
+        return True
+    low, high = extent.limits
+    if extent.step < high - low or (part.values.dtype.kind != "u" and extent.sparse) or (high == 1 and extent.sparse):
+        return False
+    return bool(((part.values == low) | (part.values == high)).all())
+
+
+def find_parts(whole: Part, layout: Layout, request: Request) -> list[tuple[Part, Extent]]:
+    """The parts that may hold noise."""
+    told = whole.sigma is not None
+    colour, bare = None, False
+    if told or request.model != "auto":
+        signature = check_model(request, channels=3 if layout.size("S") in (3, 4) else 1, told=told).signature
+        bare = request.data_range is not None and not signature.profiled and (told or not signature.conditioned)
+        only_colour = signature.conditioned and request.backend(request.chosen(told=told), 1).signature.channels == 3
+        colour = False if signature.channels == 1 else True if bare or only_colour else None
+    parts = split_channels(whole, layout, colour=colour)
+    if bare:
+        assert request.data_range is not None
+        return [(part, given_extent(part, request.data_range)) for part in parts]
+    found = [(piece, find_extent(piece)) for part in parts for piece in split_pixels(part)]
+    return [(part, extent) for part, extent in found if extent and not _is_two_tone(part, extent)]
+
+
+def plan_all(whole: Part, layout: Layout, request: Request) -> list[tuple[Part, Plan]]:
+    parts = find_parts(whole, layout, request)
+    check_units(parts, request.data_range)
+    return [(part, plan) for part, extent in parts for plan in make_plans(part, extent, request)]
+
+
+def summarise(lines: list[str]) -> str:
+    lines = list(dict.fromkeys(lines)) or [NO_NOISE]
+    return "; ".join(lines if len(lines) <= 4 else [*lines[:3], f"and {len(lines) - 3} more"])
 
 
 def restore(
@@ -29,72 +83,26 @@ def restore(
     noise_map: Any = None,
     data_range: float | None = None,
     strength: float = 1.0,
+    color_strength: float | None = None,
+    axes: str | None = None,
+    dtype: DTypeLike | None = None,
     device: object = None,
 ) -> Result:
-    """`ffdenoise.denoise`, with a summary. Three channels are RGB, and any other number are bands. Thread-safe."""
-    pixels = as_image(image)
-    if not 0 <= strength <= 1:
-        raise InputError(f"strength runs from 0 to 1, not {strength}")
+    """`ffdenoise.denoise` on an array, with a summary. Without `axes` it is HxW or HxWxC, and has no alpha."""
     if sigma is not None and noise_map is not None:
         raise InputError("give a sigma or a noise map, not both")
-    given = noise_map if sigma is None else sigma
-    level = None if given is None else as_sigma(given, pixels)
-
-    gray = is_gray(pixels)
-    colour = pixels.shape[2] == 3 and not gray
-    if model != "auto":
-        signature = load_backend(model, channels=3 if colour else 1, device=device).signature
-        if signature.predicts == "level":
-            raise InputError(f"{model} estimates noise and does not remove it")
-        if signature.predicts == "enlarged":
-            raise InputError(f"{model} enlarges images: use it with upscale, or with evaluate --scale")
-        if level is not None and not signature.conditioned:
-            raise InputError(f"the model {model} is blind and takes no sigma")
-        if signature.conditioned and signature.channels == 3 and not colour:
-            raise InputError(f"the model {model} is for colour, and this image is {'gray' if gray else 'not RGB'}")
-        colour = colour and signature.channels == 3
-    if gray and level is not None:
-        level = level if level.shape[-1] == 1 else level.mean(axis=-1, keepdims=True)
-
-    def work(part: Part, out: np.ndarray) -> str:
-        part_level = None if level is None else level[..., part.channels]
-        return denoise_part(part, part_level, model=model, strength=strength, device=device, out=out)
-
-    result = map_parts(pixels, work, gray=gray, colour=colour, data_range=data_range)
-    return Result(result.image.reshape(np.shape(image)), result.summary)
-
-
-def denoise_part(
-    part: Part, level: np.ndarray | None, *, model: Model, strength: float, device: object, out: np.ndarray
-) -> str:
-    image, scaling, channels = part.image, part.scaling, part.image.shape[2]
-    if not part.exact and is_constant(image):
-        out[:] = image
-        return "constant, left as it is"
-    sigma: Sigma | None = level
-    if level is not None:
-        highest = float(level.max())
-        check_sigma(highest, image, scaling)
-        given = (
-            ", ".join(map(format_level, dict.fromkeys(level)))
-            if level.ndim == 1
-            else f"map up to {format_level(highest)}"
-        )
-        found, model = f"sigma {given} (given), ", "ffdnet" if model == "auto" else model
-    elif model == "auto" or load_backend(model, channels=channels, device=device).signature.conditioned:
-        analysis = part.analyse(device)
-        sigma, highest, found = analysis.sigma(image, scaling), float(analysis.by_channel.max()), f"{analysis}, "
-        if model == "auto":
-            model = "ffdnet" if analysis.white and analysis.level > FAINT * scaling.scale else "real"
-    else:
-        highest, found = 0, ""
-    backend = for_channels(load_backend(model, channels=channels, device=device), channels)
-    run = partial(run_network, backend, sigma=sigma, scaling=scaling.holding(highest), strength=strength)
-    if strength == 0:
-        out[:] = image
-    elif part.exact or min(image.shape[:2]) >= SMALLEST_SIDE:
-        run(image, out=out)
-    else:
-        clean = run(image.astype(float))
-        out[:] = cast(clean + (image - clean).mean(axis=(0, 1)), image.dtype)
-    return f"{found}model {model_name(model, channels=channels)}"
+    image = np.asanyarray(image)
+    layout = Layout.of(image, axes)
+    request = Request(
+        model=model, data_range=data_range, strength=strength, color_strength=color_strength, device=device
+    )
+    whole = arrange(image, layout, noise_map if sigma is None else sigma, dtype=result_type(dtype, image))
+    plans = plan_all(whole, layout, request)
+    for part, plan in plans:
+        if any(plan.strengths):
+            finish(plan, part, run(plan, part))
+    summary = summarise([str(plan) for _, plan in plans])
+    faint = [plan.noise for _, plan in plans if 0 < plan.noise.typical < COSTLY_ROUNDING]
+    if whole.out.dtype.kind != "f" and any(image.itemsize > 1 or noise.extent.sparse for noise in faint):
+        summary += "; rounding undoes much of that, and --dtype float32 would keep it"
+    return Result(layout.from_frames(whole.out), summary)

@@ -1,40 +1,74 @@
-"""The noise of a whole image, whatever its bands: what `estimate` reports."""
+"""The noise of a whole array, whatever its channels: what `estimate` reports."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from ffdenoise.images.pixels import bands, is_gray
-from ffdenoise.inference.estimation import Analysis
-from ffdenoise.inference.parts import Part, split
+from ffdenoise.inference.describing import Curves, curves, describe
+from ffdenoise.inference.layout import Layout, Part, arrange
+from ffdenoise.inference.measuring import Noise
+from ffdenoise.inference.pipeline import find_parts, summarise
+from ffdenoise.inference.plan import Request, find_noise
+from ffdenoise.inference.tiling import Tile, as_planes, padded_sides
+from ffdenoise.inference.units import check_units
+
+MAP_ROWS = 256
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Survey:
-    shape: tuple[int, ...]
-    findings: list[tuple[Part, Analysis]]
+    layout: Layout
+    whole: Part
+    findings: list[tuple[Part, Noise]]
 
     @property
     def level(self) -> float:
-        return float(np.sqrt(np.mean([analysis.level**2 for _, analysis in self.findings])))
+        """The root mean square over the parts that hold anything."""
+        levels = np.array([noise.typical * noise.total for _, noise in self.findings])
+        if not levels.any():
+            return 0.0
+        sizes = [len(noise.frames) * part.out[0].size for part, noise in self.findings]
+        return float(levels.max() * np.sqrt(np.average((levels / levels.max()) ** 2, weights=sizes)))
+
+    def curves(self) -> list[Curves]:
+        return [curves(noise) for _, noise in self.findings if noise.profile is not None]
 
     def noise_map(self) -> np.ndarray:
-        """HxWxC, in the image's units."""
-        height, width, channels = self.shape
-        result = np.empty((height, width, self.findings[-1][0].channels.stop), np.float32)
-        for part, analysis in self.findings:
-            sigma = analysis.sigma(part.image, part.scaling)
-            for rows in bands(part.image):
-                window = slice(rows.start, min(rows.stop, height)), slice(0, width)
-                result[rows, :, part.channels] = sigma(window) if callable(sigma) else sigma
-        return result if result.shape[2] == channels else result.repeat(channels, axis=2)
+        """float32, in the image's shape and units, without alpha."""
+        levels = self.layout.from_frames(self.frame_maps())
+        return levels.take(range(3), self.layout.axes.index("S")) if self.layout.size("S") == 4 else levels
+
+    def frame_maps(self) -> np.ndarray:
+        """(frames, H, W, C)."""
+        self.whole.out[:] = 0
+        for part, noise in self.findings:
+            shape = part.values.shape
+            for frames in noise.frames[:, None] if noise.profile is not None else ():
+                for top in range(0, shape[1], MAP_ROWS):
+                    tile = Tile(frames, slice(top, min(top + MAP_ROWS, shape[1])), slice(0, shape[2]))
+                    outer = tile.around(2, 2, shape)
+                    planes = noise.extent.working(
+                        outer.take(part.values), None if part.gaps is None else outer.take(part.gaps)
+                    )
+                    level = noise.levels(as_planes(planes, padded_sides(planes, 2), mirrors=True), outer, shape)
+                    tile.put(
+                        part.out,
+                        tile.within(outer, level.repeat(2, 2).repeat(2, 3)) * (noise.extent.unit * noise.total),
+                    )
+        return self.whole.out
 
     def __str__(self) -> str:
-        return "; ".join(str(analysis) for _, analysis in self.findings)
+        return summarise([describe(noise) for _, noise in self.findings] or ["no noise found"])
 
 
-def survey(image: np.ndarray, *, data_range: float | None = None, device: object = None) -> Survey:
-    """Analyse an HxWxC image in the parts that denoising would take it in."""
-    values = image[..., :1] if is_gray(image) else image
-    parts = split(values, data_range=data_range, colour=values.shape[2] == 3)
-    return Survey(image.shape, [(part, part.analyse(device)) for part in parts])
+def survey(image: Any, *, data_range: float | None = None, axes: str | None = None, device: object = None) -> Survey:
+    """Measure an array in the parts that denoising would take it in."""
+    image = np.asanyarray(image)
+    layout, request = Layout.of(image, axes), Request(data_range=data_range, device=device)
+    whole = arrange(image, layout, None, dtype=np.float32, copied=False)
+    parts = find_parts(whole, layout, request)
+    check_units(parts, data_range)
+    return Survey(
+        layout, whole, [(part, noise) for part, extent in parts for noise in find_noise(part, extent, request)]
+    )

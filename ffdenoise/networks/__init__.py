@@ -7,12 +7,13 @@ from ffdenoise.networks.base import Denoiser, Network, Upscaler
 from ffdenoise.networks.bffdnet import BFFDNet
 from ffdenoise.networks.ffdnet import FFDNet
 from ffdenoise.networks.lfdsr import LFDSR
+from ffdenoise.networks.profiled import ProfiledNet
 from ffdenoise.networks.ridnet import RIDNet
 from ffdenoise.networks.scunet import SCUNet
 from ffdenoise.networks.unet import FastNet, LightUNet
 
 FAMILIES: dict[str, type[Network]] = {
-    family.family: family for family in (FFDNet, BFFDNet, FastNet, LightUNet, RIDNet, SCUNet, LFDSR)
+    family.family: family for family in (FFDNet, BFFDNet, FastNet, LightUNet, ProfiledNet, RIDNet, SCUNet, LFDSR)
 }
 ENTRY_POINTS = "ffdenoise.families"
 """The group under which other packages declare their families."""
@@ -26,6 +27,7 @@ __all__ = [
     "FastNet",
     "LightUNet",
     "Network",
+    "ProfiledNet",
     "RIDNet",
     "SCUNet",
     "Upscaler",

@@ -44,6 +44,8 @@ class Network(nn.Module):
     """Whether it reaches past its halo, so that tiles must be faded into each other."""
     pools = False
     """Whether it has `GlobalMean` layers."""
+    profiled: ClassVar[bool] = False
+    """Whether it measures a noise profile and is told it, as `ProfiledNet` does."""
 
     def __init__(self, num_input_channels: int, *, predicts: str, **options: Any) -> None:
         super().__init__()
@@ -90,6 +92,10 @@ class Network(nn.Module):
             image = image.index_select(axis, torch.minimum(index, 2 * side - 1 - index))
         return image
 
+    def stage(self) -> nn.Module:
+        """What an engine runs. Its sides are multiples, and it takes only the inputs that it uses."""
+        return _ConditionedCore(self) if self.conditioned else _Core(self)
+
     def view(self, name: str) -> Self:
         """A network that shares these weights and gives the named output."""
         if name not in self.views:
@@ -99,6 +105,20 @@ class Network(nn.Module):
     def folded(self) -> Self:
         """The same function in evaluation mode, with BatchNorm merged into the convolutions where that is possible."""
         return self
+
+
+class _Core(nn.Module):
+    def __init__(self, network: Network) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, image: Tensor) -> Tensor:
+        return self.network.core(image, None)
+
+
+class _ConditionedCore(_Core):
+    def forward(self, image: Tensor, sigma: Tensor) -> Tensor:  # type: ignore[override]
+        return self.network.core(image, sigma)
 
 
 def _run_blind(network: Network, x: Tensor) -> Tensor:

@@ -105,6 +105,22 @@ class ChannelPool(nn.Module):
         return torch.cat([features.amax(1, keepdim=True), features.mean(1, keepdim=True)], 1)
 
 
+class ChannelMean(nn.Module):
+    def forward(self, features: Tensor) -> Tensor:
+        return features.mean(1, keepdim=True)
+
+
+class LocalMean(nn.Module):
+    """The mean over a square of odd side, or over the part of it that lies inside the map."""
+
+    def __init__(self, side: int) -> None:
+        super().__init__()
+        self.side = side
+
+    def forward(self, features: Tensor) -> Tensor:
+        return functional.avg_pool2d(features, self.side, 1, self.side // 2, count_include_pad=False)
+
+
 class PreciseConv2d(nn.Conv2d):
     """Stays out of mixed precision, for the image itself: bfloat16 holds no more than an 8-bit pixel."""
 

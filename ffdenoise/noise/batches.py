@@ -5,14 +5,15 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from ffdenoise.noise.bicubic import bicubic_matrix
 
 CLIPPED_SHARE = 0.35
 VARYING_SHARE = 0.08
 PER_CHANNEL_SHARE = 0.06
-FLAT_SHARE = 0.01
-FLAT_WEIGHT = 10
+SMOOTH_SHARE = 0.06
+SMOOTH_WEIGHT = 3
 GRAY_SHARE = 0.12
 LOWEST_SHARE = 0.2
 
@@ -41,17 +42,32 @@ def uniform_noise(clean: Tensor, sigma_range: tuple[float, float], generator: to
 def mixed_noise(clean: Tensor, sigma_range: tuple[float, float], generator: torch.Generator) -> Batch:
     """Levels spread evenly over the batch, with some patches clipped to 8 bits and some maps not uniform.
 
-    A few patches become one flat, noise-free colour, which teaches the network to keep constants up to the border.
+    A few patches are made smooth, and get less noise than the level that they state. Without them a network takes
+    faint noise for texture, and stops denoising when its sigma is too high. Textured patches keep their true level,
+    or it would learn to ignore sigma.
     """
     low, high = sigma_range
     strata = torch.arange(len(clean), device=clean.device).view(-1, 1, 1, 1)
     # Overshooting by a little puts some patches exactly on the ends of the range.
     position = (1.02 * (strata + _draw(clean, generator)) / len(clean) - 0.01).clamp(0, 1)
     sigma = _vary((low + (high - low) * position) / 255, clean, generator)
-    flat = _draw(clean, generator) < FLAT_SHARE
-    clean = torch.where(flat, clean[:, :, :1, :1], clean)
-    noisy = _clip_some(clean + sigma * ~flat * _normal(clean, generator), CLIPPED_SHARE, generator)
-    return Batch(noisy, clean, sigma, torch.where(flat, FLAT_WEIGHT, 1.0).flatten(), clean.new_ones(len(clean)))
+    smooth, normal = _draw(clean, generator) < SMOOTH_SHARE, _normal(clean, generator)
+    clean = torch.where(smooth, _smoothed(clean, generator), clean)
+    share = (1.1 * _draw(clean, generator) - 0.1).clamp(min=0) ** 1.6
+    # Real noise, and what plug-and-play leaves, is not white. At no frequency does this exceed the stated level.
+    soft = functional.avg_pool2d(normal, 3, 1, 1).lerp(normal, _draw(clean, generator) / 2)
+    faint = torch.where(_draw(clean, generator) < 0.35, soft * share.sqrt(), normal * share)
+    noisy = _clip_some(clean + sigma * torch.where(smooth, faint, normal), CLIPPED_SHARE, generator)
+    weight = torch.where(smooth, SMOOTH_WEIGHT / (share + 0.25), 1.0)
+    return Batch(noisy, clean, sigma, weight.flatten(), (~smooth).flatten().float())
+
+
+def _smoothed(clean: Tensor, generator: torch.Generator) -> Tensor:
+    """Each patch averaged to 3x3 and enlarged again, with less contrast or none."""
+    coarse = functional.interpolate(clean, (24, 24))
+    coarse = functional.avg_pool2d(coarse, 8)
+    coarse = coarse.lerp(coarse[:, :, 1:2, 1:2], (2 * _draw(clean, generator) - 0.7).clamp(0, 1))
+    return functional.interpolate(coarse, clean.shape[2:], mode="bicubic").clamp(0, 1)
 
 
 def estimation_noise(clean: Tensor, sigma_range: tuple[float, float], generator: torch.Generator) -> Batch:
@@ -77,8 +93,13 @@ def reduced(images: Tensor, factor: int) -> Tensor:
     return matrix @ images @ matrix.T
 
 
-@cache
+@torch.compiler.assume_constant_result
 def _reduction(side: int, factor: int, device: torch.device) -> Tensor:
+    return _cached_reduction(side, factor, device)
+
+
+@cache
+def _cached_reduction(side: int, factor: int, device: torch.device) -> Tensor:
     return torch.tensor(bicubic_matrix(side, side // factor), device=device)
 
 
@@ -100,7 +121,7 @@ def reduced_noise(clean: Tensor, sigma_range: tuple[float, float], generator: to
 
 def paired_batch(noisy: Tensor, clean: Tensor) -> Batch:
     """A batch whose noise was made elsewhere. Its level is measured, over each patch."""
-    sigma = (noisy - clean).square().mean((2, 3), keepdim=True).sqrt().expand_as(clean)
+    sigma = (noisy - clean).square().mean((2, 3), keepdim=True).sqrt().expand_as(clean).contiguous()
     return Batch(noisy, clean, sigma, clean.new_ones(len(clean)), clean.new_zeros(len(clean)))
 
 

@@ -11,8 +11,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from ffdenoise.noise.calibration import FORWARD_MATRICES, TONE_INPUTS, TONE_OUTPUTS
 from ffdenoise.noise.pixels import Pair, Picture, log_uniform, mix_channels, normal, with_channels
-from ffdenoise.noise.profiles import FORWARD_MATRICES, TONE_INPUTS, TONE_OUTPUTS
 
 _BRADFORD = np.array([[0.8951, 0.2664, -0.1614], [-0.7502, 1.7135, 0.0367], [0.0389, -0.0685, 1.0296]])
 _D50, _D65 = np.array([0.96422, 1, 0.82521]), np.array([0.95047, 1, 1.08883])
@@ -23,7 +23,7 @@ _XYZ_TO_SRGB = np.array(
 _CAMERA_TO_SRGB = _XYZ_TO_SRGB @ _D50_TO_D65 @ np.array(list(FORWARD_MATRICES.values()))
 
 # The filters of Malvar, He and Cutler (2004), each named by where the wanted colour's nearest samples lie.
-_CROSS, _BESIDE, _DIAGONAL = (
+MALVAR = _CROSS, _BESIDE, _DIAGONAL = tuple(
     np.array([*rows, rows[1], rows[0]], np.float32) / 8
     for rows in (
         [[0, 0, -1, 0, 0], [0, 0, 2, 0, 0], [-1, 2, 4, 2, -1]],
@@ -31,7 +31,7 @@ _CROSS, _BESIDE, _DIAGONAL = (
         [[0, 0, -1.5, 0, 0], [0, 2, 0, 2, 0], [-1.5, 0, 6, 0, -1.5]],
     )
 )
-_TABLE_STEPS = 2**14
+TABLE_STEPS = 2**14
 
 
 def srgb_gamma(linear: NDArray[Any]) -> NDArray[Any]:
@@ -53,15 +53,15 @@ def tone_curve(linear: NDArray[Any], curve: int) -> NDArray[Any]:
 
 
 @functools.cache
-def _tone_tables(curve: int | None) -> tuple[Picture, Picture]:
+def tone_tables(curve: int | None) -> tuple[Picture, Picture]:
     """Tone curve and gamma as one table, indexed by the root of the light to be fine in the dark; and its inverse."""
-    grid = np.linspace(0, 1, _TABLE_STEPS + 1)
+    grid = np.linspace(0, 1, TABLE_STEPS + 1)
     shown = srgb_gamma(grid**2 if curve is None else tone_curve(grid**2, curve))
     return shown.astype(np.float32), np.interp(grid, shown, grid**2).astype(np.float32)
 
 
 def _look_up(table: Picture, position: Picture) -> Picture:
-    return table.take((position * _TABLE_STEPS + 0.5).astype(np.intp), mode="clip")
+    return table.take((position * TABLE_STEPS + 0.5).astype(np.intp), mode="clip")
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,10 +72,10 @@ class Camera:
     curve: int | None
 
     def to_linear(self, picture: Picture) -> Picture:
-        return _look_up(_tone_tables(self.curve)[1], picture)
+        return _look_up(tone_tables(self.curve)[1], picture)
 
     def to_display(self, linear: Picture) -> Picture:
-        return _look_up(_tone_tables(self.curve)[0], np.sqrt(linear.clip(0, 1)))
+        return _look_up(tone_tables(self.curve)[0], np.sqrt(linear.clip(0, 1)))
 
     def to_raw(self, linear: Picture) -> Picture:
         return mix_channels(linear, np.linalg.inv(self.matrix)).clip(0, 1)

@@ -45,7 +45,7 @@ def _demosaic_noise(noise: Picture, rng: np.random.Generator) -> Picture:
     return (cv2.demosaicing(stored, cv2.COLOR_BayerRGGB2RGB_EA).astype(np.float32) - 32768) / 16384
 
 
-def _draw_device(rng: np.random.Generator) -> Camera:
+def draw_device(rng: np.random.Generator) -> Camera:
     camera = draw_camera(rng)
     saturation = rng.uniform(1, 1.4)
     # Most of the measured curves are steep, so gamma alone and the three gentlest get a larger share.
@@ -74,7 +74,7 @@ def _linear_noise(linear: Picture, camera: Camera, rng: np.random.Generator, *, 
 
 def phone_noise(clean: Picture, rng: np.random.Generator) -> Picture:
     """A small sensor's raw file, developed with no denoising. Most converters clip the raw values at black."""
-    camera = _draw_device(rng)
+    camera = draw_device(rng)
     linear = camera.to_linear(clean)
     shot = math.exp(rng.triangular(math.log(5e-5), math.log(3e-3), math.log(0.02)))
     return camera.to_display(linear + _linear_noise(linear, camera, rng, shot=shot, clip=rng.random() < 0.8))
@@ -82,7 +82,7 @@ def phone_noise(clean: Picture, rng: np.random.Generator) -> Picture:
 
 def processed_noise(clean: Picture, rng: np.random.Generator) -> Picture:
     """A sensor's noise after a camera's own processing, which softens the luma and smears the chroma."""
-    camera = _draw_device(rng)
+    camera = draw_device(rng)
     linear = camera.to_linear(clean)
     noise = _linear_noise(linear, camera, rng, shot=log_uniform(1e-4, 4e-3, rng), clip=False)
     # The odd part has no mean. The blurs would hide the cause of a mean, and leave a colour shift to be learnt.

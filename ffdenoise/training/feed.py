@@ -4,6 +4,7 @@ import itertools
 import os
 from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack, closing
+from typing import Any
 
 import numpy as np
 import torch
@@ -14,11 +15,17 @@ from ffdenoise.data.sampling import PatchSampler
 from ffdenoise.errors import InputError
 from ffdenoise.noise import batches
 from ffdenoise.noise.batches import Batch
+from ffdenoise.noise.synthesis.draws import Draws
+from ffdenoise.noise.synthesis.mix import profiled_noise
+from ffdenoise.noise.synthesis.truth import ProfiledBatch, with_profile
+from ffdenoise.training.pairs import WindowedPairs
 from ffdenoise.training.prefetch import prefetched, spare_cores
 from ffdenoise.training.processes import Processes
 from ffdenoise.training.recipe import Recipe
 
 PairMaker = Callable[[np.ndarray, int, np.random.Generator], tuple[np.ndarray, np.ndarray]]
+PROFILED_SIDE = 192
+"""The estimator learns to compare the parts of a picture, so its patches are large."""
 GAUSSIAN = {"uniform": batches.uniform_noise, "mixed": batches.mixed_noise, "estimation": batches.estimation_noise}
 
 
@@ -29,6 +36,39 @@ def pair_maker(noise: str, size: int) -> tuple[PairMaker, int]:
     if noise == "practical":
         return practical.practical_pair, practical.source_side(size)
     return realistic.realistic_pair, size + realistic.MARGIN
+
+
+class ProfiledSource:
+    """Patches with their noise profiles: from the synthetic mix, or the database's own pairs.
+
+    The mix takes thousands of small operations, so it is made for several steps at once.
+    """
+
+    def __init__(
+        self, database: Database, recipe: Recipe, processes: Processes, *, count: int, size: int | None
+    ) -> None:
+        self._processes, self._seed = processes, recipe.seed + database.paired
+        self.size = min(size or PROFILED_SIDE, int(np.median(database.sizes.min(axis=1)))) // 16 * 16
+        if not self.size or count < processes.count:
+            raise InputError("a noise profile needs images of 16x16 or more, and a patch a step for each process")
+        self._count, self._steps = count // processes.count, 16 if processes.device.type == "cuda" else 4
+        self.sampler = PatchSampler(database, patch_size=self.size, seed=self._seed, device=processes.device)
+
+    def _round(self, number: int) -> ProfiledBatch:
+        rank, ranks = self._processes.rank, self._processes.count
+        patches = self.sampler.batch(number, self._steps * self._count * ranks, share=slice(rank, None, ranks))
+        rng = np.random.default_rng([self._seed, number, rank, 1])
+        generator = torch.Generator(patches.device).manual_seed(int(rng.integers(2**63)))
+        if not self.sampler.database.paired:
+            return profiled_noise(patches, rng, generator)
+        clean, noisy = patches.contiguous().chunk(2, dim=1)
+        return with_profile(noisy, clean, Draws(clean, generator), shifts=True)
+
+    def stream(self, start: int, workers: int) -> Generator[ProfiledBatch, None, None]:
+        for number in itertools.count(start // self._steps):
+            made = self._round(number)
+            for turn in range(max(0, start - number * self._steps), self._steps):
+                yield ProfiledBatch(*(part[turn :: self._steps].contiguous() for part in made))
 
 
 class Source:
@@ -99,9 +139,15 @@ class Feed(ExitStack):
             self._open(path, recipe) for path in database_paths(recipe.data_dir, gray=recipe.gray)
         )
         real = round(recipe.real_share * recipe.batch_size)
-        main = Source(
-            self.training, recipe, processes, noise=recipe.noise, count=recipe.batch_size - real, size=recipe.patch_size
-        )
+
+        def source(database: Database, noise: str, count: int, size: int | None) -> Source | ProfiledSource:
+            if recipe.noise == "profiled":
+                return ProfiledSource(database, recipe, processes, count=count, size=size)
+            if database.paired and not database.is_8_bit:
+                database = self.enter_context(WindowedPairs(database.path))
+            return Source(database, recipe, processes, noise=noise, count=count, size=size)
+
+        main = source(self.training, recipe.noise, recipe.batch_size - real, recipe.patch_size)
         self._sources = [main]
         self.steps_per_pass = max(1, len(main.sampler) // recipe.batch_size)
         self.data = list(self.training.sources)
@@ -112,7 +158,9 @@ class Feed(ExitStack):
                 if not database.paired:
                     raise InputError(f"{database.path} holds no pairs: build it with --trainset_noisy_dir")
                 self.data += database.sources
-            self._sources.append(Source(database, recipe, processes, noise="realistic", count=real, size=main.size))
+            self._sources.append(source(database, "realistic", real, main.size))
+            if self._sources[1].size != main.size:
+                raise InputError(f"the pairs in {database.path} are too small for patches of {main.size}")
 
     def _open(self, path: os.PathLike[str], recipe: Recipe) -> Database:
         database = self.enter_context(Database(path))
@@ -120,10 +168,10 @@ class Feed(ExitStack):
             raise InputError(f"{path} holds {database.channels}-channel images, which its name does not say")
         return database
 
-    def stream(self, start: int, *, workers: int | None = None) -> Iterator[Batch]:
+    def stream(self, start: int, *, workers: int | None = None) -> Iterator[Any]:
         """By default, noise that is made on the host gets the spare cores, which it needs to keep a GPU busy."""
         if workers is None:
             workers = 0 if self._device.type == "cpu" else spare_cores()
         streams = [self.enter_context(closing(source.stream(start, workers))) for source in self._sources]
         for parts in zip(*streams, strict=True):
-            yield Batch(*map(torch.cat, zip(*parts, strict=True))) if len(parts) > 1 else parts[0]
+            yield type(parts[0])(*map(torch.cat, zip(*parts, strict=True))) if len(parts) > 1 else parts[0]

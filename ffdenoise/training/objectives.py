@@ -6,8 +6,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ffdenoise.networks import LFDSR, BFFDNet, Denoiser, Network
+from ffdenoise.networks import LFDSR, BFFDNet, Denoiser, Network, ProfiledNet
 from ffdenoise.noise.batches import Batch, reduced
+from ffdenoise.noise.profile import weighted_mean
+from ffdenoise.noise.synthesis.truth import ProfiledBatch
 from ffdenoise.training.adversarial import Adversary
 from ffdenoise.training.recipe import Recipe
 
@@ -69,6 +71,31 @@ class DenoisingObjective(nn.Module):
         miss = estimate - batch.clean
         loss = (batch.weight * self._loss(miss, batch)).mean()
         return loss + self.adversary(estimate, batch.clean) if self.adversary else loss, _mean_square(miss.detach())
+
+
+class ProfiledObjective(nn.Module):
+    """Trains both halves of a `ProfiledNet` side by side: the U-Net is told the truth, and the estimator learns it.
+
+    A U-Net that was told the estimator's mistakes would learn to doubt its profile, and `strength` would do little.
+    """
+
+    def __init__(self, network: ProfiledNet) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, batch: ProfiledBatch) -> tuple[Tensor, Tensor]:
+        noise = self.network.remover(batch.noisy, batch.maps, batch.spectrum[..., None, None])
+        level = functional.interpolate(batch.maps[:, :1], scale_factor=2) / batch.weight.view(-1, 1, 1, 1)
+        errors = _mean_square((batch.noisy - batch.clean - noise) / level)
+        # The root gives a patch that is nearly solved more say than squares would, so that smooth areas end up clean.
+        removal = (errors + 0.002).sqrt().mean()
+
+        profile, guesses, live = self.network.estimator.measure(batch.noisy)
+        spectrum, flags = batch.traits[:, :-2], batch.traits[:, -2:]
+        *rounds, fitted = (weighted_mean((guess - batch.cells).abs(), live).mean((1, 2)) for guess in guesses)
+        measuring = fitted + 0.15 * torch.stack(rounds).sum(0) + (profile.spectrum - spectrum).abs().mean(1)
+        deciding = functional.binary_cross_entropy_with_logits(torch.cat([profile.clipped, profile.silent], 1), flags)
+        return removal + 0.3 * (measuring * (1 - flags[:, 1])).mean() + 0.1 * deciding, errors.detach()
 
 
 class PyramidObjective(nn.Module):
@@ -136,6 +163,8 @@ def _is_white(noise: Tensor) -> Tensor:
 def build_objective(network: Network, recipe: Recipe) -> nn.Module:
     if isinstance(network, BFFDNet):
         return EstimationObjective(network)
+    if isinstance(network, ProfiledNet):
+        return ProfiledObjective(network)
     if isinstance(network, LFDSR):
         return PyramidObjective(network, recipe.loss)
     adversary = Adversary(network.channels, recipe.critic_width, recipe.vgg) if recipe.adversarial else None

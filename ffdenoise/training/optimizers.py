@@ -6,8 +6,11 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from ffdenoise.training.recipe import Recipe
+
+JOINT_ROWS = 128
 
 
 def _by_shape(weights: Iterable[Tensor]) -> list[list[Tensor]]:
@@ -45,6 +48,21 @@ def _newton_schulz(matrices: Tensor, dtype: torch.dtype) -> Tensor:
     return (x.mT if tall else x).float()
 
 
+def _orthogonalized(stacks: list[Tensor], dtype: torch.dtype) -> list[Tensor]:
+    """On a GPU, small matrices of all shapes go through the iteration together, since padding with zeros is free."""
+    small = [n for n, stack in enumerate(stacks) if stack.is_cuda and min(stack.shape[1:]) <= JOINT_ROWS]
+    found = {}
+    if len(small) > 1:
+        wide = [stacks[n].mT if stacks[n].shape[1] > stacks[n].shape[2] else stacks[n] for n in small]
+        rows, columns = (-(-max(stack.shape[axis] for stack in wide) // 8) * 8 for axis in (1, 2))
+        padded = [functional.pad(stack, (0, columns - stack.shape[2], 0, rows - stack.shape[1])) for stack in wide]
+        parts = _newton_schulz(torch.cat(padded), dtype).split([len(stack) for stack in wide])
+        for n, stack, part in zip(small, wide, parts, strict=True):
+            part = part[:, : stack.shape[1], : stack.shape[2]]
+            found[n] = part if stack is stacks[n] else part.mT
+    return [found[n] if n in found else _newton_schulz(stack, dtype) for n, stack in enumerate(stacks)]
+
+
 class Muon(torch.optim.Optimizer):
     """Orthogonalised Nesterov momentum for weight matrices, scaled to the size of an Adam update.
 
@@ -58,16 +76,20 @@ class Muon(torch.optim.Optimizer):
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
+        directions = []
         for group in self.param_groups:
             weights, state = group["params"], self.state[group["params"][0]]
             gradient = _as_matrices(weight.grad for weight in weights)
             if not state:
                 state["momentum"] = torch.zeros_like(gradient)
             momentum = state["momentum"].lerp_(gradient, 1 - group["momentum"])
-            update = _newton_schulz(gradient.lerp_(momentum, group["momentum"]), self._dtype)
-            torch._foreach_mul_(weights, 1 - group["lr"] * group["weight_decay"])
-            size = 0.2 * max(update.shape[1:]) ** 0.5
-            torch._foreach_add_(weights, _as_filters(update, weights[0]), alpha=-group["lr"] * size)
+            directions.append(gradient.lerp_(momentum, group["momentum"]))
+        for group, update in zip(self.param_groups, _orthogonalized(directions, self._dtype), strict=True):
+            weights = group["params"]
+            change = update.mul(0.2 * max(update.shape[1:]) ** 0.5).add_(
+                _as_matrices(weights), alpha=group["weight_decay"]
+            )
+            torch._foreach_sub_(weights, _as_filters(change.mul_(group["lr"]), weights[0]))
 
 
 def _is_matrix(parameter: Tensor) -> bool:

@@ -25,6 +25,8 @@ _BFFDNET = replace(
     epochs=5,
 )
 _BLIND = replace(_DECAYING, loss="logarithmic", patch_size=64)
+_REAL = replace(_DECAYING, family="profiled", noise="profiled", batch_size=24, lr=1e-3, steps=60_000, epochs=10)
+_UNET = replace(_BLIND, family="unet", noise="realistic", batch_size=16, steps=18_000, epochs=10)
 _MOSTLY_REAL = replace(_BLIND, noise_range=(0, 55), real_share=0.625, batch_size=8, lr=1.2e-3, steps=7000, epochs=8)
 _PYRAMID: dict[str, Any] = {
     "family": "lfdsr",
@@ -41,7 +43,8 @@ _SHIPPED = {
     "fast-color": replace(_FAST, network={"widths": [64, 80], "blocks": [1, 3]}, lr=7e-4, steps=84_000),
     "bffdnet-gray": replace(_BFFDNET, gray=True, steps=4000),
     "bffdnet-color": replace(_BFFDNET, steps=4000),
-    "real": replace(_BLIND, family="unet", noise="realistic", batch_size=16, steps=18_000, epochs=10),
+    "real": _REAL,
+    "real-gray": replace(_REAL, gray=True),
     "ridnet": replace(_MOSTLY_REAL, family="ridnet", network={"width": 32, "depth": 3}, noise="mixed"),
     "scunet": replace(
         _MOSTLY_REAL,
@@ -83,7 +86,7 @@ PRESETS = {name: replace(recipe, preset=name) for name, recipe in (_SHIPPED | _P
 def family_recipe(family: str) -> Recipe:
     """The recipe of the family's shipped model, in colour. Another package's family gets FFDNet's."""
     borrowed = replace(_SHIPPED["ffdnet-gray"], network={})
-    recipe = next((recipe for recipe in _SHIPPED.values() if recipe.family == family), borrowed)
+    recipe = next((recipe for recipe in (*_SHIPPED.values(), _UNET) if recipe.family == family), borrowed)
     return replace(recipe, family=family, gray=False)
 
 

@@ -6,7 +6,9 @@ from typing import Any
 
 from ffdenoise.errors import InputError
 
-NOISE_MODELS = ("uniform", "mixed", "estimation", "practical", "realistic")
+NOISE_MODELS = ("uniform", "mixed", "estimation", "practical", "realistic", "profiled")
+OPTIMIZERS = ("adam", "muon")
+SCHEDULES = ("milestones", "linear", "halving")
 WARMUP_STEPS = 50
 
 
@@ -44,7 +46,9 @@ class Recipe:
     weight_decay: float = 0
     clip_norm: float | None = None
     bfloat16: bool = False
-    """Mixed precision on processors that have it in hardware. CUDA always uses mixed precision."""
+    """Mixed precision on a CPU that has it in hardware, as CUDA has by default. See `engine.uses_bfloat16`."""
+    float32: bool = False
+    """No mixed precision on any device."""
     schedule: str = "milestones"
     halve_every: int | None = None
     """Steps between halvings of the rate, under the schedule `halving`. None keeps it constant."""
@@ -76,6 +80,11 @@ class Recipe:
         for name, (first, second) in (("the noise range", self.noise_range), ("the milestones", self.milestone)):
             if not 0 <= first <= second:
                 raise InputError(f"{name} must rise from 0 or more, not {first:g} then {second:g}")
+        for name, known in (("optimizer", OPTIMIZERS), ("schedule", SCHEDULES), ("noise", NOISE_MODELS)):
+            if getattr(self, name) not in known:
+                raise InputError(f"there is no {name} {getattr(self, name)!r}; choose from {', '.join(known)}")
+        if (self.noise == "profiled") != (self.family == "profiled"):
+            raise InputError("the real models, and no others, train with the noise model `profiled`")
         if not 0 <= self.real_share < 1:
             raise InputError(f"real_share must be at least 0 and below 1, not {self.real_share}")
         if bool(self.scales) != (self.family == "lfdsr") or not set(self.scales) <= {2, 4}:

@@ -1,0 +1,174 @@
+"""Step 2: the noise of a part, measured by the estimator or given, once for all its frames."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ffdenoise.engines.backend import Backend
+from ffdenoise.inference.extent import Extent
+from ffdenoise.inference.gaps import find_masks
+from ffdenoise.inference.layout import Part
+from ffdenoise.inference.sampling import Sample
+from ffdenoise.inference.tiling import Tile, as_planes, in_order
+from ffdenoise.noise import profile as profiles
+from ffdenoise.noise.pooling import decided, pool
+from ffdenoise.noise.profile import BANDS, CELL, Profile
+
+WHOLE_PIXELS, MOST_PIXELS = 520**2, 800**2
+"""Up to the first, an image is measured whole. A larger one is sampled: a tenth of it, between the two."""
+CHUNK_ROWS = 256
+UNLIKE, ALIKE = 1.5, 1.2
+"""Frames whose noise differs by more than the first factor are measured again, in groups within the second."""
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Noise:
+    frames: np.ndarray
+    """The numbers of the part's frames that have it."""
+    extent: Extent
+    profile: Profile | None = None
+    """In working units. With a given sigma, only its spectrum counts."""
+    sigma: np.ndarray | None = None
+    """As the part has it."""
+    typical: float = 0
+    highest: float = 0
+    """Levels in the image's units: the root mean square, and the highest. Both are 0 if there is no noise."""
+    by_tone: float = 0
+    """How much the log level varies with brightness."""
+    clipped: tuple[bool, bool] = (False, False)
+    """Whether it was cut off at the lowest and at the highest value."""
+
+    def levels(self, planes: np.ndarray, tile: Tile, shape: tuple[int, ...]) -> np.ndarray:
+        """In working units, at half size, for the `planes` of a tile of a part of this `shape`. Any axis may be 1."""
+        if self.sigma is not None:
+            level = self.given(tile, planes.shape)
+            return profiles.halved(level) if level.shape[2] > 1 else level
+        assert self.profile is not None
+        rows, columns = (
+            ((span.start + 1 + 2 * np.arange(count // 2, dtype=np.float32)) / side).clip(0, 1)
+            for span, count, side in zip((tile.rows, tile.columns), planes.shape[2:], shape[1:3], strict=True)
+        )
+        table = np.broadcast_to(self.profile.by_tone, (len(planes), *self.profile.by_tone.shape[1:]))
+        return profiles.levels(self.profile._replace(by_tone=table), planes, rows, columns)
+
+    def given(self, tile: Tile, padded: tuple[int, ...]) -> np.ndarray:
+        """The given sigma in working units, NCHW."""
+        assert self.sigma is not None
+        level = self.sigma[tile.frames] if len(self.sigma) > 1 else self.sigma
+        if level.shape[1:3] == (1, 1):
+            return (level.transpose(0, 3, 1, 2) / self.extent.unit).astype(np.float32)
+        level = (level[:, tile.rows, tile.columns].transpose(0, 3, 1, 2) / self.extent.unit).astype(np.float32)
+        return as_planes(level, padded[2:], mirrors=False)
+
+    @property
+    def total(self) -> float:
+        """The true deviation over the level. It is below 1 for lone photons, whose level has a floor."""
+        if self.profile is None:
+            return 1
+        powers = np.exp(2 * self.profile.spectrum[0, ::BANDS])
+        share = float(np.sqrt(np.average(powers, weights=[1, 2][: len(powers)])))
+        return share if share < 0.9 else 1
+
+
+def given_noise(part: Part, extent: Extent) -> Noise:
+    assert part.sigma is not None
+    sample = part.sigma[:, :: 1 + part.sigma.shape[1] // 256, :: 1 + part.sigma.shape[2] // 256]
+    typical = float(np.sqrt(np.mean(np.square(sample, dtype=float))))
+    reach = 5 * float(part.sigma.max())
+    # Where the next value is a good part of a deviation away, the lowest is a count of zero, and nothing was cut off.
+    low = extent.piles[0] and extent.bulk[0] - extent.limits[0] < reach and extent.step < typical / 2
+    high = extent.piles[1] and extent.limits[1] - extent.bulk[2] < reach and extent.step < typical / 2
+    frames = np.arange(len(part.values))
+    return Noise(
+        frames=frames, extent=extent, sigma=part.sigma, typical=typical, highest=reach / 5, clipped=(low, high)
+    )
+
+
+def _sampled(part: Part, extent: Extent, sample: Sample) -> tuple[np.ndarray, np.ndarray]:
+    """The sample's planes in working units, and which of its pixels hold no measurement."""
+    gaps = None if part.gaps is None else sample.take(part.gaps)
+    planes = extent.working(sample.take(part.values), gaps)
+    absent: np.ndarray = np.zeros_like(planes[:, :1], bool) if gaps is None else gaps.max(axis=1, keepdims=True)
+    masks = find_masks(planes, extent.working_limits(part.values.dtype), sparse=extent.sparse)
+    return planes, absent if masks is None else absent | masks
+
+
+def _look(estimator: Backend, picture: np.ndarray) -> np.ndarray:
+    """The first half of the estimator, on a few chunks of rows at once."""
+    height, halo = picture.shape[2], estimator.signature.halo
+    step = -(-height // max(1, round(height / CHUNK_ROWS)) // CELL) * CELL
+
+    def chunk(top: int) -> np.ndarray:
+        start = max(0, top - halo)
+        seen = estimator.predict(picture[:, :, start : top + step + halo])
+        return seen[:, :, (top - start) // CELL : (top - start + step) // CELL]
+
+    return np.concatenate(list(in_order(chunk, range(0, height, step), estimator.workers)), axis=2)
+
+
+def _measure(part: Part, extent: Extent, estimator: Backend, frames: np.ndarray) -> Noise:
+    _, height, width, _ = part.values.shape
+    pixels = np.clip(len(frames) * height * width / 10, WHOLE_PIXELS, MOST_PIXELS)
+    sample = Sample.of(part.values.shape, frames, pixels).in_whole(CELL)
+    picture, absent = (np.concatenate(list(array), axis=1)[None] for array in _sampled(part, extent, sample))
+    # In a graphic nearly every cell touches a flat area, and the estimator needs those cells to tell what it is.
+    plain = profiles.measure_cells(picture)
+    usable = (profiles.cell_means(absent.astype(np.float32)) == 0).astype(np.float32)
+    cells = (
+        profiles.measure_cells(picture, usable) if (usable * plain.live).sum() / (plain.live.sum() + 1) > 0.5 else plain
+    )
+    if not cells.live.any():
+        return Noise(frames=frames, extent=extent)
+    seen = _look(estimator, (picture - cells.darkest[..., None]) / cells.unit[..., None])
+    rows, columns = (
+        ((line[CELL // 2 :: CELL]) / side).astype(np.float32)
+        for line, side in ((np.tile(sample.rows, len(sample.frames)), height), (sample.columns, width))
+    )
+    prefix = "estimator.pooling."
+    tensors = {name.removeprefix(prefix): tensor for name, tensor in estimator.tensors.items()}
+    profile, guesses = pool(seen.reshape(1, seen.shape[1], -1).mT, cells, profiles.cell_places(rows, columns), tensors)
+    if profile.silent[0, 0] > 0:
+        return Noise(frames=frames, extent=extent)
+    profile = decided(profile)._replace(limits=np.array([extent.working_limits(part.values.dtype)], np.float32))
+    live = cells.live[0, 0] > 0
+    level = np.exp(guesses[-1][0][:, live].astype(float)) * extent.unit
+    toned = profiles.look_up(profile.by_tone, profiles.tone(cells.brightness, cells.darkest, cells.unit))[0][:, live]
+    return Noise(
+        frames=frames,
+        extent=extent,
+        profile=profile,
+        typical=float(np.sqrt(np.mean(np.square(level / level.max())))) * float(level.max()),
+        highest=float(level.max()),
+        by_tone=float(np.ptp(np.quantile(toned, [0.03, 0.97], axis=1), axis=0).mean()),
+        clipped=(bool(profile.clipped[0, 0]) and extent.piles[0], bool(profile.clipped[0, 0]) and extent.piles[1]),
+    )
+
+
+def _misfit(part: Part, noise: Noise, frame: int) -> float:
+    """The log of how rough a frame's smoother cells are, over the level that the profile gives them."""
+    assert noise.profile is not None
+    sample = Sample.of(part.values.shape, np.array([frame]), 128**2, band=16).in_whole(CELL)
+    cells = profiles.measure_cells(_sampled(part, noise.extent, sample)[0])
+    level = profiles.look_up(noise.profile.by_tone, profiles.tone(cells.brightness, *noise.profile[:2])).mean(axis=1)
+    live = cells.live[:, 0] > 0
+    return float(np.quantile(np.log(cells.roughness[:, 0][live]) - level[live], 0.25)) if live.any() else np.nan
+
+
+def measure_noise(part: Part, extent: Extent, estimator: Backend) -> list[Noise]:
+    """One profile for all frames, so that they do not flicker, unless some plainly have other noise than the rest."""
+    frames = np.arange(len(part.values))
+    noise = _measure(part, extent, estimator, frames)
+    if len(frames) == 1 or extent.sparse:
+        return [noise]
+    if noise.profile is None:
+        return [_measure(part, extent, estimator, frames[n : n + 1]) for n in frames]
+    misfits = np.array([_misfit(part, noise, frame) for frame in range(len(frames))])
+    if not np.isfinite(misfits).any() or np.nanmax(misfits) - np.nanmin(misfits) < np.log(UNLIKE):
+        return [noise]
+    groups = np.nan_to_num(np.rint((misfits - np.nanmedian(misfits)) / np.log(ALIKE)))
+    return [_measure(part, extent, estimator, frames[groups == group]) for group in np.unique(groups)]
+
+
+def with_spectrum(noise: Noise, measured: Noise) -> Noise:
+    """A given level, spread over scales as the measured noise is."""
+    return replace(noise, profile=measured.profile) if measured.profile is not None else measured

@@ -1,0 +1,67 @@
+"""For networks that expect pixels on 0..1: which values they see there.
+
+The window follows the noise and the bulk of the picture, so that no bright object and no offset can move it.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ffdenoise.inference.extent import Extent
+from ffdenoise.inference.sampling import blocks
+from ffdenoise.inference.tiling import interpolated
+from ffdenoise.noise.profile import halved
+
+FAINTEST, STRONGEST = 2 / 255, 75 / 255
+"""The levels between which FFDNet does well."""
+BLOCK = 8
+
+
+@dataclass(frozen=True, kw_only=True)
+class Window:
+    """The network sees (value - black) / width, in the image's units."""
+
+    black: float
+    width: float
+    margin: float | None = None
+    """How far beyond 0..1 it is shown values. None shows it all."""
+
+    def holding(self, sigma: float) -> "Window":
+        """Widened about its middle, if need be, until `sigma` lies in the trained range."""
+        # Just past the range a network still does well, and better for seeing clipped values where it expects them.
+        width = self.width if sigma <= 1.1 * STRONGEST * self.width else sigma / STRONGEST
+        margin = None if self.margin is None else self.margin + 4.5 * sigma / width
+        return Window(black=self.black - (width - self.width) / 2, width=width, margin=margin)
+
+    def show(self, planes: np.ndarray, extent: Extent) -> np.ndarray:
+        """From working units."""
+        return planes * np.float32(extent.unit / self.width) + np.float32((extent.origin - self.black) / self.width)
+
+    def confined(self, shown: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+        """Areas that lie outside are shifted in, and what still sticks out is cut. Also returns what was not cut."""
+        if self.margin is None or (shown.min() >= -self.margin and shown.max() <= 1 + self.margin):
+            return shown, None
+        edge, (height, width) = self.margin / 2, shown.shape[2:]
+        if not (height % BLOCK or width % BLOCK) and np.abs(halved(halved(halved(shown))) - 0.5).max() > 0.5 + edge:
+            medians = np.median(blocks(shown, BLOCK), axis=-1)
+            rows, columns = (np.arange(side) for side in (height, width))
+            shown = shown - interpolated(medians - medians.clip(-edge, 1 + edge), rows, columns, BLOCK)
+        cut = shown.clip(-self.margin, 1 + self.margin)
+        return cut, cut == shown
+
+
+def window_around(extent: Extent, sigma: float, clipped: tuple[bool, bool] = (False, False)) -> Window:
+    """A limit at which noise was cut off goes to its end of the window, where the networks know clipping."""
+    (low, high), (dim, middle, bright) = extent.limits, extent.bulk
+    width = max(1.15 * (bright - dim), sigma / STRONGEST) or high - low
+    if sigma and width > sigma / FAINTEST:
+        width = sigma / FAINTEST
+        centre = float(np.clip(middle, dim + 0.45 * width, max(bright - 0.45 * width, dim + 0.45 * width)))
+    else:
+        centre = (dim + bright) / 2
+        if all(clipped):
+            return Window(black=low, width=high - low, margin=0.1)
+        if any(clipped):
+            width = max(width, bright - low if clipped[0] else high - dim)
+            centre = low + width / 2 if clipped[0] else high - width / 2
+    return Window(black=centre - width / 2, width=width, margin=0.1)
