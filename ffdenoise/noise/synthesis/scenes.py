@@ -73,7 +73,7 @@ def _draw_graphic(side: int, rng: np.random.Generator) -> np.ndarray:
     elif kind < 5:
         for _ in range(int(np.exp(rng.uniform(1, 4.5)))):
             start, end = (tuple(map(int, rng.integers(side, size=2))) for _ in range(2))
-            shade, thickness = int(min(255, rng.integers(512))), int(rng.choice([1, 1, 2, 3, -1]))
+            shade, thickness = min(255, int(rng.integers(512))), int(rng.choice([1, 1, 2, 3, -1]))
             if rng.random() < 0.4:
                 cv2.circle(canvas, start, int(rng.integers(2, 40)), shade, thickness, smooth)
             else:
