@@ -82,7 +82,8 @@ class Remover(nn.Module):
         self.tail = _convolution(widths[0], 4 * channels, gain=0)
 
     def forward(self, image: Tensor, maps: Tensor, spectrum: Tensor) -> Tensor:
-        code, skips, told = self.code(spectrum), list[Tensor](), maps
+        code, told = self.code(spectrum), maps
+        skips: list[Tensor] = []
         for number, details in enumerate(self.details(image)):
             told = functional.avg_pool2d(told, 2) if number else told
             level, others = torch.narrow(told, 1, 0, 1), torch.narrow(told, 1, 1, self._others)

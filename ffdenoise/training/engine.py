@@ -61,7 +61,8 @@ class Engine:
         if processes.count > 1:
             self._objective = DistributedDataParallel(self._objective)
         if cuda and has_triton() and torch.cuda.get_device_capability(device)[0] >= 7:
-            self._objective.compile(dynamic=False)
+            # Left to itself, the compiler drops channels-last for networks that end in a thin layer.
+            self._objective.compile(dynamic=False, options={"force_layout_optimization": True})
         # A recorded step reads its rate from the device. Another package's network might not bear being recorded.
         own = type(network).__module__.startswith("ffdenoise.")
         self._replay = Replay(self._update, device) if cuda and own and processes.count == 1 else None
