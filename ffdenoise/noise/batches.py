@@ -1,13 +1,10 @@
 """Noise for training batches. The Gaussian models run on the batch's device and never wait for it."""
 
-from functools import cache
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn import functional
-
-from ffdenoise.noise.bicubic import bicubic_matrix
 
 CLIPPED_SHARE = 0.35
 VARYING_SHARE = 0.08
@@ -86,21 +83,10 @@ def estimation_noise(clean: Tensor, sigma_range: tuple[float, float], generator:
 
 
 def reduced(images: Tensor, factor: int) -> Tensor:
-    """An NCHW batch of square patches, with each side divided by `factor`."""
+    """An NCHW batch of square patches, with each side divided by `factor`: MATLAB's bicubic but at the border."""
     if factor == 1:
         return images
-    matrix = _reduction(images.shape[-1], factor, images.device)
-    return matrix @ images @ matrix.T
-
-
-@torch.compiler.assume_constant_result
-def _reduction(side: int, factor: int, device: torch.device) -> Tensor:
-    return _cached_reduction(side, factor, device)
-
-
-@cache
-def _cached_reduction(side: int, factor: int, device: torch.device) -> Tensor:
-    return torch.tensor(bicubic_matrix(side, side // factor), device=device)
+    return functional.interpolate(images, scale_factor=1 / factor, mode="bicubic", antialias=True)
 
 
 def reduced_noise(clean: Tensor, sigma_range: tuple[float, float], generator: torch.Generator, *, scale: int) -> Batch:
