@@ -285,4 +285,4 @@ def test_every_reference_file_comes_back(shared, tmp_path):
             assert plane.dtype == expected.dtype, path
             visible = True if before.frames[0].alpha is None else before.frames[0].alpha > 0
             error = np.abs(plane.astype(float) - expected) * visible
-            assert error.mean() <= (1.5 if before.format in ("JPEG", "WebP") else 0), path
+            assert error.mean() <= (1.5 if before.frames[0].rate else 0), path

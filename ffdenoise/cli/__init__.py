@@ -13,6 +13,7 @@ import sys
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
+from ffdenoise.cli.terminal import LineFormatter, printable, say
 from ffdenoise.errors import InputError
 
 COMMANDS = {
@@ -41,7 +42,7 @@ class Parser(argparse.ArgumentParser):
         )
 
     def error(self, message: str) -> NoReturn:
-        self.exit(2, f"{self.prog}: error: {message}\n")
+        self.exit(2, f"{self.prog}: error: {printable(message)}\n")
 
 
 def run_command(name: str, words: Sequence[str] | None = None, *, program: str | None = None) -> int:
@@ -57,12 +58,13 @@ def run_command(name: str, words: Sequence[str] | None = None, *, program: str |
         # A file's name may hold characters that the terminal's encoding lacks.
         sys.stdout.reconfigure(errors="backslashreplace")
     log, handler = logging.getLogger("ffdenoise"), logging.StreamHandler()
+    handler.setFormatter(LineFormatter())
     log.setLevel(logging.INFO)
     log.addHandler(handler)
     try:
         return int(command.run(arguments))
     except (InputError, OSError, MemoryError) as error:
-        print(f"{parser.prog}: error: {str(error) or 'out of memory'}", file=sys.stderr)
+        say(f"{parser.prog}: error: {str(error) or 'out of memory'}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         print(f"{parser.prog}: interrupted", file=sys.stderr)

@@ -43,7 +43,9 @@ def run(arguments: argparse.Namespace) -> int:
         raise InputError(f"{arguments.inputs[0]}: no such file; a sigma per channel takes commas: --sigma 10,12,15")
     map_file, model_file = arguments.noise_map, Path(arguments.model)
     protected = [model_file, map_file] if map_file else [model_file]
-    plan = folders.plan_jobs(arguments.inputs, arguments.output, recursive=arguments.recursive, protected=protected)
+    plan = folders.plan_jobs(
+        arguments.inputs, arguments.output, recursive=arguments.recursive, protected=protected, suffix=arguments.format
+    )
     if len(plan.jobs) > 1 and (arguments.sigma or map_file):
         folders.require_one_depth(plan.jobs, "--noise-map" if map_file else "--sigma")
     noise_map = read_noise_map(map_file) if map_file else None
@@ -66,7 +68,14 @@ def run(arguments: argparse.Namespace) -> int:
         return write_previews(plan.jobs, partial(api.preview_crops, **options), overwrite=arguments.overwrite, **given)
     function = partial(api.denoise_with_summary, dtype=arguments.dtype, **options)
     transform = partial(folders.map_stacks, function=function, **given)
-    return run_plan(plan, transform, settings=settings, overwrite=arguments.overwrite, dtype=arguments.dtype)
+    return run_plan(
+        plan,
+        transform,
+        settings=settings,
+        overwrite=arguments.overwrite,
+        dtype=arguments.dtype,
+        quality=arguments.quality,
+    )
 
 
 def _levels(text: str) -> list[float]:

@@ -37,7 +37,7 @@ def _describe(entry: Entry, root: Path) -> None:
 def _download(entry: Entry, arguments: Namespace) -> bool:
     from tqdm import tqdm
 
-    from ffdenoise.data.download import download
+    from ffdenoise.data.download import ThrottledError, download
 
     _describe(entry, arguments.root)
     files, counts = entry.files, Counter[str]()
@@ -49,6 +49,8 @@ def _download(entry: Entry, arguments: Namespace) -> bool:
             counts[outcome.status] += 1
             if outcome.status == "failed":
                 tqdm.write(f"error: {outcome.message}", file=sys.stderr)
+    except ThrottledError:
+        raise
     except InputError as error:
         print(f"error: {error}", file=sys.stderr)
         return False

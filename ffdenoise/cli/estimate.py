@@ -4,6 +4,7 @@ import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from ffdenoise.cli.terminal import say
 from ffdenoise.errors import InputError
 
 
@@ -48,7 +49,7 @@ def run(arguments: Namespace) -> int:
         try:
             _estimate(path, arguments)
         except InputError as error:
-            print(f"ffdenoise estimate: error: {error}", file=sys.stderr)
+            say(f"ffdenoise estimate: error: {error}", file=sys.stderr)
             failures += 1
     return 1 if failures else 0
 
@@ -67,7 +68,7 @@ def _estimate(path: Path, arguments: Namespace) -> None:
         found = api.survey_noise(stack.array, axes=stack.axes, data_range=arguments.data_range, device=arguments.device)
         if wants_map and (pages := max(len(picture.frames), len(found.whole.values))) > 1:
             raise InputError(f"{path} has {pages} pages, and a map covers one")
-        print(f"{path}{f', part {number}' if len(stacks) > 1 else ''}: {found}", flush=True)
+        say(f"{path}{f', part {number}' if len(stacks) > 1 else ''}: {found}")
         if wants_map:
             maps.append(found.frame_maps()[0])
             profiles += found.curves()

@@ -35,6 +35,7 @@ def run(arguments: argparse.Namespace) -> int:
         arguments.inputs,
         recursive=arguments.recursive,
         default_folder=Path(DEFAULT_FOLDER),
+        suffix=arguments.format,
         protected=[Path(arguments.model)],
         excluded=[Path(output) for output, _, _ in outputs if output],
     )
@@ -49,5 +50,9 @@ def run(arguments: argparse.Namespace) -> int:
         function = partial(upscale, scale=scale, intermediate=level, data_range=arguments.data_range)
         transform = partial(folders.map_stacks, function=function, uncovered=True)
         size = scale // 2 if denoised else scale
-        codes.append(run_plan(plan, transform, settings=settings, overwrite=arguments.overwrite, scale=size))
+        codes.append(
+            run_plan(
+                plan, transform, settings=settings, overwrite=arguments.overwrite, scale=size, quality=arguments.quality
+            )
+        )
     return max(codes)

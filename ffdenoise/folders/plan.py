@@ -9,7 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ffdenoise.errors import InputError
-from ffdenoise.images import find_images, format_for, has_image_name, read_header
+from ffdenoise.files import require_writable
+from ffdenoise.images import find_images, format_for, has_image_name, read_header, why_unread
+from ffdenoise.walking import real_path
 
 DEFAULT_FOLDER = Path("denoised")
 
@@ -18,6 +20,7 @@ DEFAULT_FOLDER = Path("denoised")
 class Job:
     source: Path
     target: Path
+    by_suffix: bool = False  # The target's suffix picks its format, even if its name is the source's.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,37 +37,40 @@ def plan_jobs(
     default_folder: Path = DEFAULT_FOLDER,
     protected: Iterable[Path] = (),
     excluded: Iterable[Path] = (),
+    suffix: str | None = None,
 ) -> Plan:
     """Map files and folders to their outputs, in an order that depends on the arguments and the names alone.
 
     A lone folder's files go straight into the output folder; among several inputs, a folder keeps its name there.
     `protected` are further files that the run reads, and so must not write. `excluded` are further folders that it
-    writes, and so must not search.
+    writes, and so must not search. `suffix`, such as ".png", is the format of all outputs.
     """
     paths = list({_identity(path): path for path in map(Path, inputs)}.values())
     passed_over = []
     if output is None:
         # A shell's `*` names the default folder from the second run on.
-        passed_over = [path for path in paths if path.resolve().is_relative_to(default_folder.resolve())]
+        passed_over = [path for path in paths if real_path(path).is_relative_to(real_path(default_folder))]
         paths = [path for path in paths if path not in passed_over]
         if passed_over and not paths:
             raise InputError(f"{passed_over[0]}: results go to {default_folder}/, which is not read; choose another -o")
     destination = default_folder if output is None else Path(output)
     if output is not None and _names_a_file(output, paths):
-        jobs = [Job(paths[0], destination)]
+        if suffix and _with_format(destination, suffix) != destination:
+            raise InputError(f"-o {destination} and --format {suffix[1:]} name different formats")
+        jobs, folder = [Job(paths[0], destination)], destination.parent
     else:
         if destination.exists() and not destination.is_dir():
             raise InputError(f"{destination} is a file, but the results need a folder")
-        jobs = []
+        jobs, folder = [], destination
+        closed = {real_path(path) for path in (destination, default_folder, *excluded)}
+        folders = {real_path(path) for path in paths if path.is_dir()}
         for path in paths:
             if path.is_dir():
                 if destination.exists() and path.samefile(destination):
                     raise InputError(f"{path} is both an input and the output folder; inputs are never overwritten")
-                images, others = find_images(
-                    path, recursive=recursive, exclude=[destination, default_folder, *excluded]
-                )
-                folder = destination if len(paths) == 1 else destination / Path(os.path.abspath(path)).name  # noqa: PTH100
-                jobs += [Job(image, folder / image.relative_to(path)) for image in images]
+                images, others = find_images(path, recursive=recursive, closed=closed, elsewhere=folders)
+                top = destination if len(paths) == 1 else destination / Path(os.path.abspath(path)).name  # noqa: PTH100
+                jobs += [Job(image, top / image.relative_to(path)) for image in images]
                 passed_over += others
             elif len(paths) == 1 or _may_be_image(path):
                 jobs.append(Job(path, destination / path.name))
@@ -72,7 +78,11 @@ def plan_jobs(
                 passed_over.append(path)
     if not jobs:
         hint = "" if recursive else " (subfolders are searched only with --recursive)"
+        hint = next((f" ({path}: {reason})" for path in passed_over if (reason := why_unread(path))), hint)
         raise InputError(f"no images in {', '.join(map(str, paths))}{hint}")
+    if suffix:
+        jobs = [Job(job.source, _with_format(job.target, suffix), by_suffix=True) for job in jobs]
+    require_writable(folder)
     _require_distinct_targets(jobs, destination)
     _require_inputs_kept(jobs, protected)
     return Plan(jobs=jobs, passed_over=passed_over)
@@ -89,9 +99,16 @@ def require_one_depth(jobs: Iterable[Job], option: str) -> None:
             raise InputError(f"one {option} cannot serve different bit depths: {depths}; run them apart, or omit it")
 
 
+def _with_format(path: Path, suffix: str) -> Path:
+    """Another spelling of the same format, such as `.JPEG` for `.jpg`, stays."""
+    wanted = format_for(Path("name" + suffix))
+    spellings = [suffix] if "subtypes" in wanted.traits else wanted.suffixes.split()
+    return path if path.suffix.lower() in spellings else path.with_suffix(suffix)
+
+
 def _identity(path: Path) -> Path:
     """Equal for two spellings of one name. Two links to one file stay two inputs, each with its own output."""
-    return path.resolve() if path.is_dir() else path.parent.resolve() / path.name
+    return real_path(path) if path.is_dir() else real_path(path.parent) / path.name
 
 
 def _may_be_image(path: Path) -> bool:
@@ -99,7 +116,7 @@ def _may_be_image(path: Path) -> bool:
     if has_image_name(path) or not path.exists():
         return True
     try:
-        return path.is_file() and bool(read_header(path))
+        return bool(read_header(path))
     except InputError:
         return False
 
@@ -118,7 +135,7 @@ def _names_a_file(output: str | os.PathLike[str], inputs: Sequence[Path]) -> boo
 
 
 def _require_distinct_targets(jobs: Sequence[Job], destination: Path) -> None:
-    folders = {folder: folder.resolve() for folder in {job.target.parent for job in jobs}}
+    folders = _real_folders({job.target.parent for job in jobs})
     alike: dict[str, list[tuple[Path, Job]]] = {}
     for job in jobs:
         target = folders[job.target.parent] / job.target.name
@@ -127,6 +144,21 @@ def _require_distinct_targets(jobs: Sequence[Job], destination: Path) -> None:
             if other_target == target or _ignores_case(destination):
                 raise InputError(f"{other.source} and {job.source} would both be written to {job.target}")
         earlier.append((target, job))
+
+
+def _real_folders(folders: Iterable[Path]) -> dict[Path, Path]:
+    """Each from its parent's, so that a deep tree is not climbed once for every folder in it."""
+    real: dict[Path, Path] = {}
+    for folder in folders:
+        below = []
+        while folder not in real and folder.name not in ("", "..") and not os.path.islink(folder):  # noqa: PTH114
+            below.append(folder)
+            folder = folder.parent
+        if folder not in real:
+            real[folder] = real_path(folder)
+        for path in reversed(below):
+            real[path] = real[path.parent] / path.name
+    return real
 
 
 def _ignores_case(destination: Path) -> bool:

@@ -8,10 +8,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from ffdenoise.files import require_regular
+
 VERSION = 1
 
 
 def file_digest(path: Path) -> str:
+    require_regular(path)
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
@@ -50,7 +53,7 @@ class Record:
 
     def _load(self, folder: Path) -> set[tuple[str, str, str]]:
         done = set()
-        for path in folder.glob(".ffdenoise-*.jsonl"):
+        for path in filter(Path.is_file, folder.glob(".ffdenoise-*.jsonl")):
             for line in path.read_bytes().splitlines():
                 with suppress(ValueError, KeyError, TypeError):  # A line that a crash cut short vouches for nothing.
                     entry = json.loads(line)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
@@ -13,11 +14,12 @@ from numpy.typing import DTypeLike
 
 from ffdenoise.cores import usable_cores
 from ffdenoise.errors import InputError
+from ffdenoise.files import require_writable, sweep
 from ffdenoise.folders.plan import Job
 from ffdenoise.folders.record import Record, file_digest
 from ffdenoise.images import Picture, check_writable, read_header, read_picture, write_picture
 from ffdenoise.images.enlarging import enlarged
-from ffdenoise.images.reading import MAX_PIXELS
+from ffdenoise.images.reading import check_size
 
 # Gives new planes for a picture, and a short account of what was done. Several threads call it at once.
 Transform = Callable[[Picture], tuple[Sequence[np.ndarray], str]]
@@ -81,43 +83,46 @@ def run_jobs(
     rank: int = 0,
     scale: int = 1,
     dtype: DTypeLike | None = None,
+    quality: int | None = None,
 ) -> Iterator[Outcome]:
     """Yield each job's outcome as it ends; one that fails does not stop the others.
 
     `settings` is everything besides the input that decides the result, as JSON values. The transform's planes are
     `scale` times as high and wide as the picture's, and of `dtype` if that is given.
     """
+    # Left out unless given, so that the records of earlier runs still match.
+    settings = {**settings, "quality": quality} if quality else settings
+    for folder in {job.target.parent for job in jobs}:
+        sweep(folder)
     record, opened, working = Record(settings, rank=rank), Budget(OPEN_BYTES), Budget(WORKING_BYTES)
     stopped = threading.Event()
 
-    def convert(job: Job, source_digest: str, size: int) -> Outcome:
+    def convert(job: Job, source_digest: str, size: int, version: tuple[int, ...]) -> Outcome:
+        def note(written: Path) -> None:
+            """Before the rename, so that no crash leaves an output which the next run cannot account for."""
+            if _version(job.source) != version:
+                raise InputError("it changed while it was being worked on")
+            record.add(job.target, source_digest=source_digest, target_digest=file_digest(written))
+
+        require_writable(job.target.parent)
         picture = read_picture(job.source)
         result = enlarged(picture, scale)
-        check_writable(result, job.target, dtype)
+        check_writable(result, job.target, dtype, by_suffix=job.by_suffix)
         with working.hold(size):
             if stopped.is_set():
                 raise InputError("interrupted")
             planes, summary = transform(picture)
-        # Noted before the rename, so that no crash leaves an output which the next run cannot account for.
-        write_picture(
-            result,
-            planes,
-            job.target,
-            before_commit=lambda written: record.add(
-                job.target, source_digest=source_digest, target_digest=file_digest(written)
-            ),
-        )
+        write_picture(result, planes, job.target, quality=quality, by_suffix=job.by_suffix, before_commit=note)
         return Outcome(job, "done", summary)
 
     def attempt(job: Job) -> Outcome:
         try:
             header = read_header(job.source)
-            if header.pixels * scale**2 > MAX_PIXELS:
-                raise InputError(f"it would have {header.pixels * scale**2:,} pixels; the limit is 1 gigapixel")
-            size = header.decoded_bytes * scale**2
+            size, version = header.decoded_bytes * scale**2, _version(job.source)
+            check_size(header.pixels * scale**2, size, "it would have")
             source_digest = file_digest(job.source)
-            if job.target.is_dir():
-                raise InputError(f"{job.target} is a folder")
+            if job.target.exists() and not job.target.is_file():
+                raise InputError(f"{job.target} is a folder, a pipe or a device")
             if job.target.exists() and not overwrite:
                 if record.holds(job.target, source_digest=source_digest):
                     return Outcome(job, "skipped")
@@ -125,10 +130,10 @@ def run_jobs(
                     f"{job.target} exists, and is not the result of this input and these settings; use --overwrite"
                 )
             with opened.hold(size):
-                return convert(job, source_digest, size)
+                return convert(job, source_digest, size, version)
         except Exception as error:  # A full disk, or a GPU out of memory, may spare the next file.
-            cause = " ".join(str(error).split()) or type(error).__name__
-            return Outcome(job, "failed", cause if cause.startswith(f"{job.source}: ") else f"{job.source}: {cause}")
+            cause = " ".join(str(error).removeprefix(f"{job.source}: ").split()) or type(error).__name__
+            return Outcome(job, "failed", f"{job.source}: {cause}")
 
     if len(jobs) == 1:  # On the caller's thread, where Ctrl-C reaches it.
         yield attempt(jobs[0])
@@ -140,3 +145,8 @@ def run_jobs(
     finally:
         stopped.set()
         pool.shutdown(cancel_futures=True)
+
+
+def _version(path: Path) -> tuple[int, ...]:
+    status = path.stat()
+    return status.st_ino, status.st_size, status.st_mtime_ns

@@ -4,31 +4,8 @@
 new pixels. Each format's module, and the library behind it, is imported when the first such file is met.
 """
 
+from ffdenoise.images.formats import has_image_name, why_unread
 from ffdenoise.images.picture import Frame, Header, Metadata, Picture
 from ffdenoise.images.pixels import cast, from_unit, is_gray, to_gray, to_rgb, to_unit
-from ffdenoise.images.reading import read_header, read_image, read_noise_map, read_picture
-from ffdenoise.images.search import find_images, has_image_name
+from ffdenoise.images.reading import find_images, read_header, read_image, read_noise_map, read_picture
 from ffdenoise.images.writing import check_writable, format_for, write_image, write_picture
-
-__all__ = [
-    "Frame",
-    "Header",
-    "Metadata",
-    "Picture",
-    "cast",
-    "check_writable",
-    "find_images",
-    "format_for",
-    "from_unit",
-    "has_image_name",
-    "is_gray",
-    "read_header",
-    "read_image",
-    "read_noise_map",
-    "read_picture",
-    "to_gray",
-    "to_rgb",
-    "to_unit",
-    "write_image",
-    "write_picture",
-]

@@ -1,30 +1,21 @@
 """What a file holds: frames of pixels, and the metadata that goes with them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from mmap import mmap
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 
 from ffdenoise.errors import InputError
+from ffdenoise.files import FileBytes
 from ffdenoise.images.pixels import bands, cast
 
-Bytes = bytes | mmap
+Bytes = bytes | FileBytes
 Color = Literal["gray", "rgb", "cmyk"]
 COLOR_CHANNELS = {"gray": 1, "rgb": 3, "cmyk": 4}
 # By EXIF orientation: whether the stored picture is transposed, then its step along rows and along columns.
-TURNS = {
-    1: (False, 1, 1),
-    2: (False, 1, -1),
-    3: (False, -1, -1),
-    4: (False, -1, 1),
-    5: (True, 1, 1),
-    6: (True, 1, -1),
-    7: (True, -1, -1),
-    8: (True, -1, 1),
-}
+TURNS = {turn: (turn > 4, *steps) for turn, steps in enumerate([(1, 1), (1, -1), (-1, -1), (-1, 1)] * 2, 1)}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,6 +26,12 @@ class Header:
     channels: int
     bits: int
     floating: bool = False
+    side: int = 0  # the longer one, where the decoder has a limit
+    total_bytes: int = 0  # where pages differ, or are padded
+
+    @classmethod
+    def of(cls, size: tuple[int, int], channels: int, bits: int = 8, frames: int = 1) -> "Header":
+        return cls(pixels=size[0] * size[1] * frames, channels=channels, bits=max(bits, 8), side=max(size))
 
     @property
     def depth(self) -> str:
@@ -42,7 +39,7 @@ class Header:
 
     @property
     def decoded_bytes(self) -> int:
-        return self.pixels * self.channels * -(-self.bits // 8)
+        return self.total_bytes or self.pixels * self.channels * -(-self.bits // 8)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,6 +50,7 @@ class Metadata:
     icc: bytes = b""
     xmp: bytes = b""
     dpi: tuple[float, float] | None = None
+    cicp: tuple[int, int] | None = None  # the primaries and the transfer function, as H.273 numbers them
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -68,6 +66,7 @@ class Frame:
     premultiplied: bool = False
     no_data: float | None = None  # the value that marks a missing pixel
     first_channel: int = 0  # where each channel of a stack has its own page
+    rate: float = 0  # the bytes that a lossy file spent on each pixel
 
     @property
     def groups(self) -> list[slice]:
@@ -82,16 +81,17 @@ class Frame:
         pixels = self.pixels
         if self.no_data is not None:
             missing = np.isnan(pixels) if np.isnan(self.no_data) else pixels == self.no_data
-            pixels = np.ma.masked_array(
-                np.where(missing, np.nan, pixels) if pixels.dtype.kind == "f" else pixels, missing
-            )
+            values = np.where(missing, np.nan, pixels) if pixels.dtype.kind == "f" else pixels
+            pixels = np.ma.masked_array(values, missing)
         return [to_upright(pixels, self.orientation)[..., group] for group in self.groups]
 
     def with_planes(self, planes: Sequence[np.ndarray]) -> "Frame":
         """This frame with new pixels, held to the values that its file allows. Float planes keep its units."""
         values = [np.ma.getdata(plane) for plane in planes]
         pixels = to_stored(values[0] if len(values) == 1 else np.concatenate(values, axis=2), self.orientation)
-        old, dtype, white = self.pixels, pixels.dtype, self.white
+        # Arithmetic on masked arrays widens integers, which is no wish for another type.
+        old, dtype, white = self.pixels, (pixels if pixels.dtype.kind == "f" else self.pixels).dtype, self.white
+        pixels = pixels.astype(dtype, copy=False)
         if dtype.kind != "f" and white is not None:
             pixels = np.minimum(pixels, white)
         if dtype.kind == "f" and old.dtype.kind == "u":
@@ -100,9 +100,8 @@ class Frame:
             pixels = np.minimum(pixels, np.maximum(self.alpha[..., :1], old), dtype=dtype)
         if self.no_data is not None:
             # A valid pixel must not turn into the marker, nor a marker into a value.
-            pixels = np.where(
-                (old == self.no_data) | (pixels == self.no_data) | np.isnan(old), old.astype(dtype), pixels
-            )
+            kept = (old == self.no_data) | (pixels == self.no_data) | np.isnan(old)
+            pixels = np.where(kept, old.astype(dtype), pixels)
         alpha = None if self.alpha is None else self.alpha.astype(dtype, copy=False)
         return replace(self, pixels=pixels, alpha=alpha, white=white)
 
@@ -127,6 +126,11 @@ class Frame:
         alpha = None if alpha is None else to_upright(alpha, self.orientation)
         return Frame(pixels=to_upright(pixels, self.orientation), color=self.color, alpha=alpha, white=white)
 
+    def at_most_12_bits(self, samples: np.ndarray) -> tuple[np.ndarray, int]:
+        """Some of this frame's samples and their depth, for a video codec: 16 bits become 10."""
+        bits = self.white.bit_length() if self.white else 8 * samples.itemsize
+        return (samples >> 6, 10) if bits == 16 else (samples, bits)
+
     def samples(self, *, rgb: bool = False) -> np.ndarray:
         """Colour and alpha in one contiguous array, for an encoder. With `rgb`, gray is given three channels."""
         parts = [self.pixels] * (3 if rgb and self.color == "gray" else 1)
@@ -150,6 +154,9 @@ class Picture:
     metadata: Metadata = Metadata()
     native: Any = None
     edited: bool = False  # The frames are no longer those of the file at `path`.
+    quality: int | None = None  # for a lossy encoder, in place of the one that keeps the file's size
+    extras: list[str] = field(default_factory=list)  # the names of what only its own format keeps
+    dropped: list[str] = field(default_factory=list)  # and of what no file with new pixels keeps
 
     @property
     def planes(self) -> list[np.ndarray]:
@@ -162,11 +169,8 @@ class Picture:
     @property
     def plane_channels(self) -> list[slice]:
         """For each plane, which of the picture's channels it holds."""
-        return [
-            slice(frame.first_channel + group.start, frame.first_channel + group.stop)
-            for frame in self.frames
-            for group in frame.groups
-        ]
+        runs = [(frame.first_channel, group) for frame in self.frames for group in frame.groups]
+        return [slice(first + group.start, first + group.stop) for first, group in runs]
 
     def with_planes(self, planes: Sequence[np.ndarray]) -> "Picture":
         remaining = iter(planes)
@@ -174,13 +178,13 @@ class Picture:
         return replace(self, frames=frames)
 
 
-def split_alpha(samples: np.ndarray, *, orientation: int = 1) -> Frame:
+def split_alpha(samples: np.ndarray, **fields: Any) -> Frame:
     """The frame of a gray, gray and alpha, RGB or RGBA array."""
     samples = np.atleast_3d(samples)
     color: Color = "gray" if samples.shape[2] < 3 else "rgb"
     count = COLOR_CHANNELS[color]
     alpha = samples[..., count:] if samples.shape[2] > count else None
-    return Frame(pixels=samples[..., :count], color=color, alpha=alpha, orientation=orientation)
+    return Frame(pixels=samples[..., :count], color=color, alpha=alpha, **fields)
 
 
 def bare_frame(array: np.ndarray) -> Frame:

@@ -3,30 +3,28 @@
 tifffile's writer leaves out the EXIF and GPS directories, and gives every page of a contiguous stack the same tags.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import product
 from typing import BinaryIO
 
+import imagecodecs
 import numpy as np
 from tifffile import COMPRESSION, TIFF
 
-from ffdenoise.images.directories import LONG, SHORT, SUB_IMAGES, Directory, Layout, write_directories
+from ffdenoise.images import jpeg
+from ffdenoise.images.directories import LONG, SHORT, STRIPS, SUB_IMAGES, TILES, Directory, Layout, write_directories
+from ffdenoise.images.lossy import fit
 
 WIDTH, HEIGHT, BITS, CODEC, PHOTOMETRIC, SAMPLES, ROWS_PER_STRIP = 256, 257, 258, 259, 262, 277, 278
-PLANAR, PREDICTOR, TILE_WIDTH, TILE_HEIGHT, SAMPLE_FORMAT = 284, 317, 322, 323, 339
-STRIPS, TILES = (273, 279), (324, 325)  # the tags of the offsets and of the sizes
+PLANAR, PREDICTOR, TILE_WIDTH, TILE_HEIGHT, SAMPLE_FORMAT, SUBSAMPLING, YCBCR = 284, 317, 322, 323, 339, 530, 6
 # How the pixels are coded: fill order, free space, fax options, JPEG tables and YCbCr, besides the above.
 STORAGE = {CODEC, ROWS_PER_STRIP, PREDICTOR, TILE_WIDTH, TILE_HEIGHT, *STRIPS, *TILES, 266, 288, 289, 292, 293, 347}
 STORAGE |= {*range(512, 522), 529, 530, 531, 532, 50674}
-# Codecs that are kept, with their options. Any other, lossy JPEG above all, gives way to deflate.
-LOSSLESS: dict[int, dict[str, int]] = {
-    COMPRESSION.NONE: {},
-    COMPRESSION.LZW: {},
-    COMPRESSION.ADOBE_DEFLATE: {"level": 3},
-    COMPRESSION.PACKBITS: {"axis": -1},
-    COMPRESSION.ZSTD: {},
-}
-STRIP_BYTES = 1 << 18
+# Codecs that are kept, with their options. Any other, unless it is coded anew with loss, gives way to deflate.
+LOSSLESS: dict[int, dict[str, int]] = {COMPRESSION.NONE: {}, COMPRESSION.LZW: {}, COMPRESSION.ZSTD: {}}
+LOSSLESS |= {COMPRESSION.ADOBE_DEFLATE: {"level": 3}, COMPRESSION.PACKBITS: {"axis": -1}}
+STRIP_BYTES, MIN_LOSSY_TILE = 1 << 18, 128  # Each lossy tile has its own tables, which would outweigh a smaller one.
 CLASSIC_LIMIT = 2**32 - 2**27  # 32-bit offsets, less room for the tags
 
 
@@ -37,6 +35,9 @@ class Page:
     tags: Directory
     samples: np.ndarray | None = None
     segments: Sequence[bytes] = ()
+    order: list[int] | None = None  # of a frame's channels and alpha among the samples; None if the page is copied
+    rate: float = 0  # as in `Frame`
+    quality: int | None = None
     bits: int | None = None  # where samples are packed into fewer bits than their type has
     codec: int = COMPRESSION.ADOBE_DEFLATE
     planar: bool = False
@@ -48,8 +49,7 @@ def write_pages(file: BinaryIO, pages: Iterable[Page], layout: Layout) -> None:
     """All pixels come before the tags, because ImageJ reads a stack as one block."""
     file.write(bytes(16))
     directories = [_write_pixels(file, page, layout) for page in pages]
-    layout = replace(layout, big=layout.big or file.tell() > CLASSIC_LIMIT)
-    write_directories(file, [_fit_offsets(directory, layout) for directory in directories], layout)
+    write_directories(file, directories, replace(layout, big=layout.big or file.tell() > CLASSIC_LIMIT))
 
 
 def _write_pixels(file: BinaryIO, page: Page, layout: Layout) -> Directory:
@@ -67,56 +67,48 @@ def _write_pixels(file: BinaryIO, page: Page, layout: Layout) -> Directory:
     return tags
 
 
-def _fit_offsets(directory: Directory, layout: Layout) -> Directory:
-    """Offsets are noted in 64 bits until the size of the file is known."""
-    fitted = {tag: layout.offsets(layout.numbers(directory[tag])) for tag in (*STRIPS, *TILES) if tag in directory}
-    if entry := directory.get(SUB_IMAGES):
-        fitted[SUB_IMAGES] = replace(entry, children=[_fit_offsets(child, layout) for child in entry.children])
-    return directory | fitted
-
-
-def _encode(page: Page, samples: np.ndarray, layout: Layout) -> tuple[Directory, Iterator[bytes]]:
-    height, width, count = samples.shape
-    dtype = samples.dtype
-    codec = page.codec if page.codec in LOSSLESS else COMPRESSION.ADOBE_DEFLATE
-    differences = codec not in (COMPRESSION.NONE, COMPRESSION.PACKBITS) and not page.bits
+def _encode(page: Page, samples: np.ndarray, layout: Layout) -> tuple[Directory, Iterable[bytes]]:
+    (height, width, count), dtype = samples.shape, samples.dtype
+    codec = page.codec if page.rate or page.codec in LOSSLESS else COMPRESSION.ADOBE_DEFLATE
+    differences = codec not in (COMPRESSION.NONE, COMPRESSION.PACKBITS) and not (page.bits or page.rate)
     differences = differences and dtype.kind != "f" and dtype.itemsize <= 4
-    strip_rows = height if codec == COMPRESSION.NONE else max(1, STRIP_BYTES // samples[0].nbytes)
-    rows, columns = page.tile or (min(strip_rows, height), width)
-    sizes = {TILE_HEIGHT: rows, TILE_WIDTH: columns} if page.tile else {ROWS_PER_STRIP: rows}
-    tags = {tag: layout.entry(LONG, size) for tag, size in (sizes | {WIDTH: width, HEIGHT: height}).items()}
-    shorts = {
-        BITS: [page.bits or 8 * dtype.itemsize] * count,
-        CODEC: [codec],
-        SAMPLES: [count],
-        PLANAR: [2 if page.planar else 1],
-    }
+    rows = height if codec == COMPRESSION.NONE else max(1, STRIP_BYTES // samples[0].nbytes // 16) * 16
+    tile = page.tile and [max(side, MIN_LOSSY_TILE) if page.rate else side for side in page.tile]
+    rows, columns = tile or (min(rows, height), width)
+    sizes = {TILE_HEIGHT: rows, TILE_WIDTH: columns} if tile else {ROWS_PER_STRIP: rows}
+    shorts = {BITS: [page.bits or 8 * dtype.itemsize] * count, SAMPLES: [count]}
+    shorts |= {CODEC: [codec], PLANAR: [2 if page.planar else 1]}
     if differences:
         shorts[PREDICTOR] = [2]
     if dtype.kind != "u" or SAMPLE_FORMAT in page.tags:
         shorts[SAMPLE_FORMAT] = ["uif".index(dtype.kind) + 1] * count
+    halved = count == 3 and not page.planar and layout.number(page.tags, SUBSAMPLING, 1) > 1
+    if codec == COMPRESSION.JPEG and count == 3 and not page.planar:
+        shorts |= {PHOTOMETRIC: [YCBCR], SUBSAMPLING: [1 + halved] * 2}
+    tags = {tag: layout.entry(LONG, size) for tag, size in (sizes | {WIDTH: width, HEIGHT: height}).items()}
     tags |= {tag: layout.entry(SHORT, *numbers) for tag, numbers in shorts.items()}
 
-    def code(block: np.ndarray) -> bytes:
-        if page.tile:
-            block = np.pad(block, ((0, rows - block.shape[0]), (0, columns - block.shape[1]), (0, 0)))
-        if differences:
-            block = np.diff(block, axis=1, prepend=dtype.type(0))
-        lines = block.reshape(len(block), -1)
-        packed = _pack(lines, page.bits) if page.bits else np.ascontiguousarray(lines, dtype.newbyteorder(layout.order))
-        if codec == COMPRESSION.NONE:
-            return packed.tobytes()
-        return bytes(TIFF.COMPRESSORS[codec](packed.view(np.uint8), **LOSSLESS[codec]))
+    def code(block: np.ndarray, level: int) -> bytes:
+        if tile:
+            block = np.pad(block, ((0, rows - block.shape[0]), (0, columns - block.shape[1]), (0, 0)), "edge")
+        if codec == COMPRESSION.JPEG:
+            return jpeg.encoded(block, level, "420" if halved else "444")
+        if codec == COMPRESSION.WEBP:
+            return bytes(imagecodecs.webp_encode(np.ascontiguousarray(block), level, lossless=False))
+        lines = (np.diff(block, axis=1, prepend=dtype.type(0)) if differences else block).reshape(len(block), -1)
+        if page.bits:
+            packed = imagecodecs.packints_encode(np.ascontiguousarray(lines), page.bits, runlen=lines.shape[1])
+        else:
+            packed = lines.astype(dtype.newbyteorder(layout.order), copy=False).tobytes()
+        octets = np.frombuffer(packed, np.uint8).reshape(len(block), -1)
+        return bytes(packed if codec == COMPRESSION.NONE else TIFF.COMPRESSORS[codec](octets, **LOSSLESS[codec]))
 
-    return tags, (
-        code(plane[top : top + rows, left : left + columns])
-        for plane in (np.dsplit(samples, count) if page.planar else [samples])
-        for top in range(0, height, rows)
-        for left in range(0, width, columns)
-    )
+    def segments(array: np.ndarray, level: int = 0) -> Iterable[bytes]:
+        for plane in np.dsplit(array, count) if page.planar else [array]:
+            for top, left in product(range(0, array.shape[0], rows), range(0, array.shape[1], columns)):
+                yield code(plane[top : top + rows, left : left + columns], level)
 
+    def lossy(arrays: list[np.ndarray], level: int) -> list[bytes]:
+        return list(segments(arrays[0], level))
 
-def _pack(lines: np.ndarray, bits: int) -> np.ndarray:
-    """Each line's values in `bits` bits apiece, high bit first, padded to a whole byte."""
-    octets = (line.astype(">u4").view(np.uint8).reshape(-1, 4) for line in lines)
-    return np.stack([np.packbits(np.unpackbits(line, axis=1)[:, -bits:]) for line in octets])
+    return tags, fit(lossy, [samples], page.rate, page.quality, jpeg.BEST_QUALITY) if page.rate else segments(samples)
