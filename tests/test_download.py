@@ -1,8 +1,10 @@
 import hashlib
 import io
 import threading
+import time
 import zipfile
 from dataclasses import replace
+from email.utils import formatdate
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 from urllib.parse import unquote
@@ -10,7 +12,7 @@ from urllib.parse import unquote
 import pytest
 
 from ffdenoise.cli import main
-from ffdenoise.data import catalog
+from ffdenoise.data import catalog, download
 from ffdenoise.data.catalog import ENTRIES, Entry, File, select
 
 FOLDER = Path("datasets/val/Set5")
@@ -24,6 +26,12 @@ class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         path = unquote(self.path)
         self.server.asked.append(path)
+        self.server.times.append(time.monotonic())
+        if self.server.delays:
+            self.send_response(429)
+            self.send_header("Retry-After", self.server.delays.pop(0))
+            self.end_headers()
+            return
         if path not in self.server.pages:
             self.send_error(404)
             return
@@ -41,6 +49,7 @@ def server(tmp_path, monkeypatch):
     """A loopback server at which every entry points, and whose `files` every entry has."""
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
         server.address, server.asked, server.withheld = f"http://127.0.0.1:{server.server_port}", [], 0
+        server.times, server.delays = [], []
         server.pages = {"/plot (1).png": b"first", "/far/b_real.png": b"second"}
         server.files = [pinned("plot (1).png", b"first"), pinned("noisy/b.png", b"second", "far/b_real.png")]
         monkeypatch.setattr(catalog, "ENTRIES", [replace(entry, address=server.address) for entry in ENTRIES])
@@ -109,6 +118,39 @@ def test_a_checkpoint_is_taken_out_of_its_archive(server, capsys):
     assert main(["download", "ipol-ffdnet", "--root", "elsewhere"]) == 1
     assert "code/absent.pth" in capsys.readouterr().err
     assert contents(Path("elsewhere")) == {"models/net.pth": b"weights"}
+    assert server.asked == ["/code.zip"]
+
+
+def test_a_set_that_fills_its_repository_is_one_request(server, monkeypatch):
+    with zipfile.ZipFile(data := io.BytesIO(), "w") as archive:
+        archive.writestr("set-abc/train/plot (1).png", b"first")
+        archive.writestr("set-abc/train/far/b_real.png", b"second")
+    server.pages = {"/zips/ada/set/zip/abc": data.getvalue(), "/ada/set/abc/train/far/b_real.png": b"second"}
+    monkeypatch.setattr(download, "RAW_FILES", server.address)
+    monkeypatch.setattr(download, "ARCHIVES", f"{server.address}/zips")
+    entry = replace(*select(["Set5"]), address=f"{server.address}/ada/set/abc/train", fills_repository=True)
+    assert [outcome.status for outcome in download.download(entry, Path())] == ["fetched"] * 2
+    (FOLDER / "noisy/b.png").unlink()
+    assert [outcome.status for outcome in download.download(entry, Path())] == ["present", "fetched"]
+    assert server.asked == list(server.pages)
+
+
+def test_it_waits_as_long_as_the_server_asks(server):
+    server.files, server.delays = server.files[:1], ["1"]
+    assert main(["download", "Set5"]) == 0
+    assert server.times[1] - server.times[0] >= 1
+    assert contents() == {"plot (1).png": b"first"}
+
+
+@pytest.mark.parametrize(
+    "delay", ["0", "3600", formatdate(time.time() + 86400, usegmt=True)], ids=["0", "hour", "date"]
+)
+def test_a_server_that_keeps_refusing_stops_every_entry_with_one_line(server, delay, capsys):
+    server.files, server.delays = [pinned(f"{number}.png", b"") for number in range(100)], [delay] * 1000
+    assert main(["download", "Set5", "Set12"]) == 1
+    (line,) = capsys.readouterr().err.splitlines()
+    assert "429" in line
+    assert len(server.asked) <= download.CONNECTIONS * (download.TRIES if delay == "0" else 1)
 
 
 def test_a_mirror_is_a_copy_of_the_folders(server):

@@ -27,6 +27,7 @@ class Entry:
     terms: str
     address: str
     paired: bool = False
+    fills_repository: bool = False  # so that one archive of all that is less work than a request for each file
 
     @property
     def folder(self) -> PurePosixPath:
@@ -105,6 +106,7 @@ ENTRIES = (
         credit="Dong, Loy, Tang; Yang et al.",
         terms=_UNKNOWN,
         address=f"{_GITHUB}/Nhat-Thanh/FSRCNN-Pytorch/9d7e83739a5cfdea67da084091bc78c3bcbddce1/dataset/train",
+        fills_repository=True,
     ),
     Entry(
         name="PolyU100",
