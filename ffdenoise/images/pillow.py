@@ -33,11 +33,11 @@ def peek(data: bytes) -> Header:
     return Header.of(image.size, 4 if image.mode in ("P", "RGBA") else 3, frames=getattr(image, "n_frames", 1))
 
 
-def read(data: bytes, path: Path, *, lossy: bool = False) -> Picture:
+def read(data: bytes, path: Path, *, lossy: bool = False, still: np.ndarray | None = None) -> Picture:
     image, arrays, durations = opened(data), [], []
     for frame in ImageSequence.Iterator(image):
         mode = {"1": "L", "P": "RGBA" if frame.has_transparency_data else "RGB"}.get(frame.mode)
-        arrays.append(np.array(frame.convert(mode) if mode else frame))
+        arrays.append(np.array(frame.convert(mode) if mode else frame) if still is None else still)
         durations.append(frame.info.get("duration", 0))
     timing = {key: image.info[key] for key in ("loop", "background") if key in image.info} | {"duration": durations}
     return picture_of(data, path, arrays, image.info, lossy=lossy, native=timing)

@@ -206,8 +206,9 @@ def _read_page(source: Any, samples: np.ndarray, tags: Directory, layout: Layout
     shallow = isinstance(bits, int) and bits < 8
     if indexed or shallow:
         colors = _look_up(samples[..., 0], source.colormap) if indexed else np.zeros((*samples.shape[:2], 0), np.uint8)
-        levels = samples[..., int(indexed) :].astype(np.uint32) * 255 // ((1 << bits) - 1)
-        samples, space = np.dstack([colors, levels.astype(np.uint8)]), SPACE.RGB if indexed else space
+        levels = (np.arange(1 << bits) * 255 // ((1 << bits) - 1)).astype(np.uint8)
+        rest = samples[..., int(indexed) :]
+        samples, space = np.dstack([colors, levels[rest.view(f"u{rest.itemsize}")]]), SPACE.RGB if indexed else space
         tags = {tag: entry for tag, entry in tags.items() if tag not in OF_THE_TYPE}
         if indexed and source.is_shaped:
             tags[DESCRIPTION] = tags[DESCRIPTION].edited(lambda text: b"\0" if b'"shape":' in text else text)

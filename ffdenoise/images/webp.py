@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 from typing import BinaryIO
 
+import imagecodecs
 import numpy as np
 
 from ffdenoise.errors import InputError
@@ -22,11 +23,12 @@ def peek(data: bytes) -> Header:
 
 
 def read(data: bytes, path: Path) -> Picture:
-    picture = pillow.read(data, path, lossy=bool(re.search(rb"(?s)VP8 .{7}\x9d\x01\x2a", data)))
-    position, count = 12, 0
-    while position < len(data):
+    position, count, lossy = 12, 0, bool(re.search(rb"(?s)VP8 .{7}\x9d\x01\x2a", data))
+    while position < 8 + int.from_bytes(data[4:8], "little"):
         count += data[position : position + 4] == b"ANMF"
         position += 8 + (int.from_bytes(data[position + 4 : position + 8], "little") + 1) // 2 * 2
+    # Pillow decodes even a still as an animation, in four times the memory.
+    picture = pillow.read(data, path, lossy=lossy, still=None if count else imagecodecs.webp_decode(data))
     if count > len(picture.frames):
         raise InputError(f"the animation is damaged: only {len(picture.frames)} of its {count} frames can be read")
     return picture
