@@ -11,7 +11,7 @@ from PIL import Image, ImageSequence, JpegImagePlugin
 from PIL.PngImagePlugin import PngInfo
 
 from ffdenoise.errors import InputError
-from ffdenoise.images import check_writable, from_unit, read_header, read_image, read_picture, write_picture
+from ffdenoise.images import check_writable, formats, from_unit, read_header, read_image, read_picture, write_picture
 
 
 def noise(shape, dtype="u1", seed=0):
@@ -383,3 +383,24 @@ def test_an_array_that_is_no_image_is_refused(tmp_path, array):
     np.save(tmp_path / "a.npy", array)
     with pytest.raises(InputError, match=r"not an image|no pixels"):
         read_picture(tmp_path / "a.npy")
+
+
+def test_a_format_that_pillow_knows_is_one_row(tmp_path, monkeypatch):
+    row = formats.Format("QOI", "pillow", rb"qoif", ".qoi", {"alpha"})
+    monkeypatch.setattr(formats, "FORMATS", (*formats.FORMATS, row))
+    monkeypatch.setitem(formats.BY_NAME, "QOI", row)
+    Image.fromarray(noise((7, 9, 4))).save(tmp_path / "a.qoi")
+    assert np.array_equal(Image.open(rewrite(tmp_path / "a.qoi")), noise((7, 9, 4)) // [2, 2, 2, 1])
+
+
+def test_partly_transparent_frames_are_blended(tmp_path):
+    first, second = (Image.new("LA", (4, 4), color) for color in ((200, 255), (100, 51)))
+    first.save(tmp_path / "a.png", save_all=True, append_images=[second], blend=1)
+    assert read_picture(tmp_path / "a.png").frames[1].samples()[0, 0].tolist() == [180, 255]
+
+
+def test_a_bmp_keeps_its_profile(tmp_path):
+    Image.fromarray(noise((7, 9, 3))).save(tmp_path / "a.png", icc_profile=b"profile" * 20)
+    result = rewrite(rewrite(tmp_path / "a.png", "a.bmp"))
+    assert read_picture(result).metadata.icc == b"profile" * 20
+    assert np.array_equal(cv2.imread(str(result))[..., ::-1], noise((7, 9, 3)) // 4)

@@ -57,4 +57,4 @@ def has_image_name(path: Path) -> bool:
 
 def why_unread(path: Path) -> str | None:
     """For a name that marks a picture in a format that is not read, what to tell its owner."""
-    return None if path.name.startswith(".") else UNREAD.get(path.suffix.lower())
+    return None if path.name.startswith(".") or has_image_name(path) else UNREAD.get(path.suffix.lower())
