@@ -66,6 +66,13 @@ def test_an_output_is_no_more_open_than_its_input_or_what_it_replaces(source, re
         assert not temporary.stat().st_mode & 0o077 & ~source
 
 
+def test_a_preview_is_as_private_as_its_photo(photo):
+    write_image("a.png", photo)
+    Path("a.png").chmod(0o600)
+    assert main(["denoise", "a.png", "--preview", "--sigma", "5", "--model", "ffdnet"]) == 0
+    assert Path("denoised/a-preview.png").stat().st_mode & 0o777 == 0o600
+
+
 def test_another_group_gets_no_more_than_everyone():
     groups = {*os.getgroups(), *[12345] * (os.geteuid() == 0)} - {os.getegid()}
     if not groups:

@@ -74,6 +74,6 @@ def _estimate(path: Path, arguments: Namespace) -> None:
             profiles += found.curves()
     if arguments.map:
         noise_map = np.dstack(maps)
-        write_image(arguments.map, noise_map[..., 0] if noise_map.shape[2] == 1 else noise_map)
+        write_image(arguments.map, noise_map[..., 0] if noise_map.shape[2] == 1 else noise_map, source=path)
     if arguments.picture:
         draw_noise_profile(np.dstack(maps), profiles, arguments.picture, title=path.name)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
+from ffdenoise.cli.terminal import say
 from ffdenoise.errors import InputError
 
 if TYPE_CHECKING:
@@ -26,6 +27,6 @@ def write_previews(
         picture = read_picture(job.source)
         stacks = stacks_of(picture, axes)
         panels = crops(stacks[0].array, axes=stacks[0].axes, **share_sigma(picture, stacks, sigma, noise_map)[0])
-        write_image(target, preview_sheet(panels, stretch=stacks[0].array.dtype != "uint8"))
-        print(f"{job.source} -> {target}: a smooth and a detailed crop at {len(panels) - 1} strengths", flush=True)
+        write_image(target, preview_sheet(panels, stretch=stacks[0].array.dtype != "uint8"), source=job.source)
+        say(f"{job.source} -> {target}: a smooth and a detailed crop at {len(panels) - 1} strengths")
     return 0

@@ -30,6 +30,5 @@ def enlarged(picture: Picture, scale: int) -> Picture:
     old = picture.metadata
     dpi = old.dpi and (old.dpi[0] * scale, old.dpi[1] * scale)
     metadata, native = replace(old, exif=enlarged_exif(old.exif, scale), dpi=dpi), picture.native
-    if hasattr(native, "enlarged"):
-        native = native.enlarged(picture, metadata, scale)
+    native = native.enlarged(picture, metadata, scale) if hasattr(native, "enlarged") else native
     return replace(picture, frames=list(map(enlarge, picture.frames)), metadata=metadata, native=native, edited=True)

@@ -3,7 +3,7 @@
 import io
 import itertools
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import replace
 
 from ffdenoise.images import directories
@@ -99,14 +99,9 @@ def enlarged_tags(directory: Directory, layout: Layout, scale: int) -> Directory
 
 
 def enlarged_exif(exif: bytes, scale: int) -> bytes:
-    def entries(directory: Directory) -> Iterator[Entry]:
-        for tag, entry in directory.items():
-            if tag in PIXEL_COUNTS:
-                yield entry
-            for child in entry.children:
-                yield from entries(child)
-
-    return _patched(exif, entries(enlarged_tags(*read_exif(exif), scale)))
+    first = enlarged_tags(*read_exif(exif), scale)
+    tables = [first, *(child for entry in first.values() for child in entry.children)]
+    return _patched(exif, (table[tag] for table in tables for tag in PIXEL_COUNTS & table.keys()))
 
 
 def _patched(exif: bytes, entries: Iterable[Entry]) -> bytes:

@@ -44,7 +44,7 @@ def unkept(data: bytes) -> list[str]:
 
 
 def obstacle(picture: Picture, name: str) -> None:
-    _library()
+    _library()  # so that its absence is told before any work
 
 
 def write(picture: Picture, file: BinaryIO, name: str) -> None:

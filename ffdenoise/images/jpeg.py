@@ -25,8 +25,8 @@ METADATA_MARKERS = {COMMENT, *range(APP0, APP0 + 16)} - {ADOBE}
 # Inside a scan, 0xFF is followed by zero, a restart marker or padding.
 MARKER = re.compile(rb"\xff[^\x00\x01\xd0-\xd8\xff]")
 JFIF, XMP, ICC, MULTI_PICTURE = b"JFIF\0", b"http://ns.adobe.com/xap/1.0/\0", b"ICC_PROFILE\0", b"MPF\0"
-MAX_SEGMENT = 65533
-PICTURE_INDEX = 0xB002
+NAMES = {COMMENT: "comment", PHOTOSHOP: "IPTC and Photoshop resources", APP1: "extended XMP"}
+MAX_SEGMENT, PICTURE_INDEX = 65533, 0xB002
 COLORS: dict[int, Color] = {1: "gray", 3: "rgb", 4: "cmyk"}
 SPACES = {"gray": "GRAYSCALE", "rgb": "RGB", "cmyk": "CMYK"}
 
@@ -79,7 +79,7 @@ def read(data: bytes, path: Path) -> Picture:
     to_end = {data[start : start + 4]: end - start for _, start, _ in reversed(places)}
     native = Native(segments, data[end:], to_end, subsampling)
     shared = (JFIF, PREFIX, XMP, ICC, MULTI_PICTURE)
-    extras = [_segment_name(marker, body) for marker, body in segments if not body.startswith(shared)]
+    extras = [NAMES.get(kind, f"APP{kind - APP0} segment") for kind, body in segments if not body.startswith(shared)]
     extras += ["further pictures, gain map or video"] * bool(native.trailer.strip(b"\0\xff"))
     return Picture(path=path, format="JPEG", frames=[frame], metadata=metadata, native=native, extras=extras)
 
@@ -139,11 +139,6 @@ def _walk(data: bytes) -> Iterator[tuple[int, int, int]]:
 
 def _decode(data: bytes, color: Color) -> np.ndarray:
     return np.atleast_3d(imagecodecs.jpeg8_decode(data, outcolorspace=SPACES[color]))
-
-
-def _segment_name(marker: int, body: bytes) -> str:
-    names = {COMMENT: "comment", PHOTOSHOP: "IPTC and Photoshop resources"}
-    return "extended XMP" if b"/xmp/extension/" in body[:40] else names.get(marker, f"APP{marker - APP0} segment")
 
 
 def _moved_index(payload: bytes, *, size: int, shift: int) -> bytes:

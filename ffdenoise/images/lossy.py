@@ -29,20 +29,17 @@ def fit(encode: Encoder, arrays: list[np.ndarray], rate: float, quality: int | N
     samples = [array[np.ix_(*map(_sampled, array.shape[:2]))] for array in arrays]
     pixels, sampled = (sum(array.shape[0] * array.shape[1] for array in group) for group in (arrays, samples))
     trial = cache(lambda level: encode(samples, level))
+    trial_size = cache(lambda level: sum(map(len, trial(level))))
     # Headers and metadata do not grow with the picture.
-    fixed = 0 if sampled == pixels else _size(encode([array[:16, :16] for array in arrays], LOWEST))
+    fixed = 0 if sampled == pixels else sum(map(len, encode([array[:16, :16] for array in arrays], LOWEST)))
     spent, growth = max(rate * pixels, MIN_BYTES), pixels / sampled
     while True:
         allowed = fixed + (AIM * spent - fixed) / growth
-        level = LOWEST + bisect(range(LOWEST + 1, best + 1), allowed, key=lambda level: _size(trial(level)))
+        level = LOWEST + bisect(range(LOWEST + 1, best + 1), allowed, key=trial_size)
         encoded = trial(level) if sampled == pixels else encode(arrays, level)
-        if _size(encoded) <= LIMIT * spent or level == LOWEST:
+        if (size := sum(map(len, encoded))) <= LIMIT * spent or level == LOWEST:
             return encoded
-        best, growth = level - 1, (_size(encoded) - fixed) / max(1, _size(trial(level)) - fixed)
-
-
-def _size(parts: list[bytes]) -> int:
-    return sum(map(len, parts))
+        best, growth = level - 1, (size - fixed) / max(1, trial_size(level) - fixed)
 
 
 def _sampled(side: int) -> np.ndarray:

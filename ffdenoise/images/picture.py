@@ -80,9 +80,7 @@ class Frame:
     def planes(self) -> list[np.ndarray]:
         pixels = self.pixels
         if self.no_data is not None:
-            missing = np.isnan(pixels) if np.isnan(self.no_data) else pixels == self.no_data
-            values = np.where(missing, np.nan, pixels) if pixels.dtype.kind == "f" else pixels
-            pixels = np.ma.masked_array(values, missing)
+            pixels = np.ma.masked_array(pixels, np.isnan(pixels) if np.isnan(self.no_data) else pixels == self.no_data)
         return [to_upright(pixels, self.orientation)[..., group] for group in self.groups]
 
     def with_planes(self, planes: Sequence[np.ndarray]) -> "Frame":
@@ -143,16 +141,13 @@ class Frame:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Picture:
-    """A decoded file. `native` is whatever else its own format needs to write it back; other formats ignore it.
-
-    If any of that depends on the picture's size, it has a method `enlarged(picture, new_metadata, scale)`.
-    """
+    """A decoded file. `native` is whatever else its own format needs to write it back; other formats ignore it."""
 
     path: Path
     format: str
     frames: list[Frame]
     metadata: Metadata = Metadata()
-    native: Any = None
+    native: Any = None  # with a method `enlarged(picture, new_metadata, scale)` if it depends on the size
     edited: bool = False  # The frames are no longer those of the file at `path`.
     quality: int | None = None  # for a lossy encoder, in place of the one that keeps the file's size
     extras: list[str] = field(default_factory=list)  # the names of what only its own format keeps
@@ -160,10 +155,7 @@ class Picture:
 
     @property
     def planes(self) -> list[np.ndarray]:
-        """The upright HxWxC arrays to denoise, without alpha. Those with three channels are RGB.
-
-        Where the file has a no-data value, they are masked arrays.
-        """
+        """The upright HxWxC arrays to denoise, without alpha, and masked if it has no-data. Three channels are RGB."""
         return [plane for frame in self.frames for plane in frame.planes]
 
     @property

@@ -2,7 +2,6 @@
 
 import io
 import threading
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -43,12 +42,10 @@ def read(data: bytes, path: Path, *, lossy: bool = False, still: np.ndarray | No
     return picture_of(data, path, arrays, image.info, lossy=lossy, native=timing)
 
 
-def picture_of(
-    data: bytes, path: Path, arrays: Iterable[np.ndarray], info: dict[str, Any], *, lossy: bool, **fields: Any
-) -> Picture:
+def picture_of(data: bytes, path: Path, arrays: Any, info: dict[str, Any], *, lossy: bool, **fields: Any) -> Picture:
     """From decoded frames and an `info` with Pillow's keys. `fields` are further ones of the picture."""
     exif, icc, xmp = (info.get(key) or b"" for key in ("exif", "icc_profile", "xmp"))
-    tags, bits, arrays = read_exif(exif := exif.removeprefix(PREFIX)), info.get("bit_depth", 8), list(arrays)
+    tags, bits = read_exif(exif := exif.removeprefix(PREFIX)), info.get("bit_depth", 8)
     dpi = info["dpi"] if min(info.get("dpi", [0])) > 0 else dpi_of(*tags)
     # Neither sRGB nor "unspecified" says more than silence does.
     cicp = None if info.get("cicp") in ((1, 13), (2, 2)) else info.get("cicp")

@@ -87,7 +87,7 @@ def read(data: Bytes, path: Path) -> Picture:
                     rate = sum(source.databytecounts) / _area(tags, layout)
                     frame, page = replace(frame, rate=rate), replace(page, rate=rate, codec=codec)
                 frames.append(replace(frame, first_channel=channels.get(index + number, 0) * frame.pixels.shape[2]))
-                pages.append(replace(page, sub_pages=_sub_pages(data, tags, layout)))
+                pages.append(replace(page, sub_pages=[_copied(data, child, layout) for child in _children(tags)]))
         height = stack.shape[-3] if stack is not None and _has_page_per_row(stack, frames) else 0
     if not frames:
         raise InputError("the TIFF holds only masks and previews")
@@ -126,9 +126,11 @@ def write(picture: Picture, file: BinaryIO, name: str) -> None:
 def _directories(data: Bytes) -> tuple[Layout, list[Directory]]:
     if not (chain := list(directories.read_directories(data))):
         raise InputError("the TIFF has no pages")
-    if DNG_VERSION in chain[0]:
+    layout = Layout.of(data)
+    behind_preview = any(_area(child, layout) > _area(tags, layout) for tags in chain for child in _children(tags))
+    if DNG_VERSION in chain[0] or behind_preview:
         raise InputError("it is a camera's raw file: develop it first")
-    return Layout.of(data), chain
+    return layout, chain
 
 
 def _is_mask(page: Page, layout: Layout) -> bool:
@@ -145,8 +147,7 @@ def _bytes(tags: Directory, layout: Layout) -> int:
     channels = layout.number(tags, SAMPLES, 1) + 2 * (COLOR_MAP in tags)
     size = max(_area(tags, layout), tile) * channels * 2 ** ((layout.number(tags, BITS, 1) - 1) // 8).bit_length()
     stored = sum(layout.numbers(tags.get(STRIPS[1])) + layout.numbers(tags.get(TILES[1])))
-    children = tags[SUB_IMAGES].children if SUB_IMAGES in tags else []
-    return max(size * layout.number(tags, DEPTH, 1), stored) + sum(_bytes(child, layout) for child in children)
+    return max(size * layout.number(tags, DEPTH, 1), stored) + sum(_bytes(child, layout) for child in _children(tags))
 
 
 def _lossy_codec(source: Any, frame: Frame, data: Bytes) -> int | None:
@@ -168,14 +169,11 @@ def _places(data: Bytes, tags: Directory, layout: Layout) -> list[slice]:
 
 def _copied(data: Bytes, tags: Directory, layout: Layout) -> Page:
     segments = [data[place] for place in _places(data, tags, layout)]
-    return Page(tags=tags, segments=segments, sub_pages=_sub_pages(data, tags, layout))
+    return Page(tags=tags, segments=segments, sub_pages=[_copied(data, child, layout) for child in _children(tags)])
 
 
-def _sub_pages(data: Bytes, tags: Directory, layout: Layout) -> list[Page]:
-    children = tags[SUB_IMAGES].children if SUB_IMAGES in tags else []
-    if any(_area(child, layout) > _area(tags, layout) for child in children):
-        raise InputError("its picture lies behind a preview, as in a camera's raw file: develop it first")
-    return [_copied(data, child, layout) for child in children]
+def _children(tags: Directory) -> list[Directory]:
+    return tags[SUB_IMAGES].children if SUB_IMAGES in tags else []
 
 
 def _decode(source: Any, stack: Any) -> np.ndarray:
@@ -205,10 +203,11 @@ def _read_page(source: Any, samples: np.ndarray, tags: Directory, layout: Layout
     indexed = space == SPACE.PALETTE and not _is_display_table(source)
     shallow = isinstance(bits, int) and bits < 8
     if indexed or shallow:
-        colors = _look_up(samples[..., 0], source.colormap) if indexed else np.zeros((*samples.shape[:2], 0), np.uint8)
-        levels = (np.arange(1 << bits) * 255 // ((1 << bits) - 1)).astype(np.uint8)
-        rest = samples[..., int(indexed) :]
-        samples, space = np.dstack([colors, levels[rest.view(f"u{rest.itemsize}")]]), SPACE.RGB if indexed else space
+        levels, values = np.arange(1 << bits) * 255 // ((1 << bits) - 1), samples.view(f"u{samples.itemsize}")
+        samples = levels.astype(np.uint8)[values]
+        if indexed:  # The entries should have 16 bits, but old writers store 8.
+            colors = (source.colormap >> 8 * int(source.colormap.max() > 255)).T.astype(np.uint8)
+            samples, space = np.dstack([colors[values[..., 0]], samples[..., 1:]]), SPACE.RGB
         tags = {tag: entry for tag, entry in tags.items() if tag not in OF_THE_TYPE}
         if indexed and source.is_shaped:
             tags[DESCRIPTION] = tags[DESCRIPTION].edited(lambda text: b"\0" if b'"shape":' in text else text)
@@ -221,8 +220,7 @@ def _read_page(source: Any, samples: np.ndarray, tags: Directory, layout: Layout
     # Photoshop's extra channels are selections, which it does not mark as alpha.
     held = [at for at, kind in enumerate(extras, count - len(extras)) if at >= base and (kind or PHOTOSHOP in tags)]
     filtered = [band for band in range(count) if band not in held]
-    if filtered + held != list(range(count)):
-        samples = samples[..., filtered + held]
+    samples = samples if filtered + held == list(range(count)) else samples[..., filtered + held]
     frame = Frame(
         pixels=samples[..., : len(filtered)],
         color=color,
@@ -236,11 +234,6 @@ def _read_page(source: Any, samples: np.ndarray, tags: Directory, layout: Layout
     page = Page(tags=tags, order=filtered + held, bits=bits if packed else None, codec=source.compression)
     tile = (source.tilelength, source.tilewidth) if source.is_tiled else None
     return frame, replace(page, planar=source.planarconfig == 2, tile=tile)
-
-
-def _look_up(indices: np.ndarray, color_map: np.ndarray) -> np.ndarray:
-    # The entries should have 16 bits, but old writers store 8.
-    return (color_map >> 8 if color_map.max() > 255 else color_map).T.astype(np.uint8)[indices.astype(np.uint16)]
 
 
 def _is_display_table(source: Any) -> bool:

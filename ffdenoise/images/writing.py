@@ -63,7 +63,7 @@ def write_picture(
     target = check_writable(result, path, by_suffix=by_suffix)
     converting, new_subtype = target.name != picture.format, "subtypes" in target.traits and path.suffix != old.suffix
     recoded = picture.edited or converting or new_subtype or (quality and picture.frames[0].rate)
-    with atomic_write(path, source=old if picture.format else None) as temporary:
+    with atomic_write(path, source=old) as temporary:
         if not recoded and all(map(_equal, picture.frames, result.frames)):
             shutil.copyfile(old, temporary)
         else:
@@ -76,15 +76,14 @@ def write_picture(
             before_commit(temporary)
 
 
-def write_image(path: str | os.PathLike[str], array: np.ndarray) -> None:
-    """Write an HxW or HxWxC array. In a format without bands, the last of two or four channels is alpha."""
+def write_image(path: str | os.PathLike[str], array: np.ndarray, *, source: Path | None = None) -> None:
+    """Write HxW or HxWxC, no more open than `source`. Without bands, the last of two or four channels is alpha."""
     path = Path(path)
     if array.ndim not in (2, 3) or not array.size or array.dtype.kind not in "uif":
         raise InputError(f"cannot write {path}: an array of {array.dtype} with shape {array.shape} is not an image")
     array = np.atleast_3d(array.astype(array.dtype.newbyteorder("="), copy=False))
     frame = bare_frame(array) if "bands" in format_for(path).traits or array.shape[2] > 4 else split_alpha(array)
-    picture = Picture(path=Path("the array"), format="", frames=[frame])
-    write_picture(picture, picture.planes, path)
+    write_picture(Picture(path=source or Path("the array"), format="", frames=[frame]), frame.planes, path)
 
 
 def _obstacle(picture: Picture, target: Format, dtype: np.dtype) -> str | None:
