@@ -8,12 +8,12 @@ from ffdenoise.inference.sampling import Sample, blocks
 from ffdenoise.noise.profile import halved
 
 SAMPLE_PIXELS = 384**2
-STRUCTURE = 4
-"""Where coarse detail is this many times the finest, a channel shows something. Noise alone stays below it."""
-RELATED = 0.5
-"""The correlation of two colours' detail is above this in all but about one photo in a hundred."""
+RELATED = 0.4
+"""The correlation of colours' detail is above this in 99 of 100 photos, and that of stains is mostly under 0.3."""
+SHARED = 0.12
+"""A colour camera's channels share their finest detail, be it noise or not."""
 NOISE_RATIO = 6
-MOSAIC = 3
+MOSAIC = 4
 """The median square of a t statistic, which is 0.45 without a mosaic."""
 
 
@@ -29,23 +29,48 @@ def _details(planes: np.ndarray) -> list[np.ndarray]:
     return [a + b - c - d, a - b + c - d, a - b - c + d]
 
 
+def _limited(details: list[np.ndarray]) -> np.ndarray:
+    """(3, values). Limiting the largest keeps one bright object, seen in all channels, from deciding."""
+    values = np.concatenate([part.reshape(3, -1) for part in details], axis=1)
+    return values.clip(*np.quantile(values, [0.01, 0.99], axis=1, keepdims=True))
+
+
+def _floor(detail: np.ndarray) -> np.ndarray:
+    """Each channel's noise: the size of its detail in the smoother blocks that are not flat."""
+    sizes = np.sqrt(np.square(blocks(detail, 8)).mean(axis=-1)).reshape(3, -1)
+    return np.array([np.quantile(size[size > 0], 0.25) if size.any() else 0 for size in sizes])
+
+
 def are_colours(values: np.ndarray, gaps: np.ndarray | None) -> bool:
     """Yes, unless a channel is empty, their noise differs as no camera's does, or they show different things."""
-    planes = _sample(values, gaps, 16).swapaxes(0, 1)
-    noise = np.abs(_details(planes)[2]).reshape(3, -1)
-    if (np.ptp(planes.reshape(3, -1), axis=1) == 0).any():
+    planes = _sample(values, gaps, 32).swapaxes(0, 1)
+    spans = np.ptp(planes.reshape(3, -1), axis=1)
+    if not spans.all():
         return False
-    noise = np.minimum(noise, np.quantile(noise, 0.99, axis=1, keepdims=True)).mean(axis=1) + 1e-300
+    planes /= spans.max()
+    finest = _details(planes)[2]
+    noise, fine = _floor(finest), np.cov(_limited([finest]))
+    pairs, sizes = ([0, 0, 1], [1, 2, 2]), np.sqrt(fine.diagonal()) + 1e-30
     # A saturated colour pins a channel to an end of the range, where it shows little of its noise.
     pinned = ((planes == planes.min()) | (planes == planes.max())).reshape(3, -1).mean(axis=1).max() > 0.05
     if noise.max() > NOISE_RATIO * noise.min() and not pinned:
         return False
-    coarse = np.concatenate([part.reshape(3, -1) for part in _details(4 * halved(halved(planes)))[:2]], axis=1)
-    # Limiting the largest details keeps one bright object, seen in all channels, from deciding.
-    coarse = coarse.clip(*np.quantile(coarse, [0.01, 0.99], axis=1, keepdims=True))
-    shown = np.flatnonzero((coarse.std(axis=1) > STRUCTURE * noise) & (coarse.shape[1] >= 128))
-    related = [abs(np.corrcoef(coarse[one], coarse[other])[0, 1]) for one, other in itertools.combinations(shown, 2)]
-    return not related or bool(np.mean(related) > RELATED)
+    shared = np.abs(fine / np.outer(sizes, sizes))[pairs].mean()
+    if shared > SHARED or min(values.shape[1:3]) < 64:
+        return True
+    white = (_floor(_details(2 * halved(planes))[2]) < 1.3 * noise).all()
+    # A channel shows something where its detail is well above what its noise could give at that scale.
+    for scale in (4, 8) if white else (4,):
+        smaller = halved(halved(planes)) if scale == 4 else halved(halved(halved(planes)))
+        coarse = np.cov(_limited(_details(scale * smaller)[:2]))
+        signal = coarse.diagonal() - fine.diagonal()
+        shown = np.flatnonzero(signal > (2 if white else 150) * fine.diagonal())
+        related = [abs(coarse[a, b]) / np.sqrt(signal[a] * signal[b]) for a, b in itertools.combinations(shown, 2)]
+        if related and np.mean(related) < RELATED:
+            return False
+        if len(shown) == 3:
+            break
+    return True
 
 
 def is_mosaic(values: np.ndarray, gaps: np.ndarray | None) -> bool:
