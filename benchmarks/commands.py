@@ -16,7 +16,7 @@ import ffdenoise
 from benchmarks.timing import ROOT, noisy_photo, print_table, run_process
 from ffdenoise.engines.loading import load_backend
 from ffdenoise.images import read_image, to_unit, write_image
-from ffdenoise.inference.tiling import as_planes
+from ffdenoise.inference.tiling import as_planes, padded_sides
 
 COMMAND = ["-m", "ffdenoise"]
 DENOISE = [*COMMAND, "denoise", "--overwrite"]
@@ -54,22 +54,23 @@ def against_the_script(folder: Path) -> Rows:
         yield [name, *cells, f"{peer[0] / ours[0]:.1f}x, {peer[1] / ours[1]:.1f}x", target]
 
 
-def network_seconds(folder: Path, models: list[str]) -> float:
-    """All cores on the bare networks, with the images already in memory and in the networks' form."""
-    images, seconds = [to_unit(read_image(path)) for path in (folder / "many").iterdir()], 0.0
-    for backend in (load_backend(model, channels=3, device="cpu") for model in models):
-        planes = [np.ascontiguousarray(as_planes(image, backend.signature.multiple)) for image in images]
-        sigma = np.full((1, 1, 1), 0.05, np.float32) if backend.signature.conditioned else None
+def network_seconds(folder: Path, models: list[tuple[str, str]]) -> float:
+    """All cores on the bare networks' views, with the images already in memory and in the networks' form."""
+    images = [to_unit(read_image(path)).transpose(2, 0, 1)[None] for path in (folder / "many").iterdir()]
+    seconds = 0.0
+    for backend in (load_backend(model, channels=3, device="cpu", view=view) for model, view in models):
+        planes = [as_planes(image, padded_sides(image, backend.signature.multiple), mirrors=True) for image in images]
+        told = [[np.full((1, 1, 1, 1), 0.05, np.float32)] * len(planes)] * backend.signature.conditioned
         with ThreadPoolExecutor(backend.workers) as pool:
             started = time.perf_counter()
-            list(pool.map(partial(backend.predict, sigma=sigma), planes))
+            list(pool.map(partial(backend.predict, coarse=True), planes, *told))
             seconds += time.perf_counter() - started
     return seconds
 
 
 def against_the_network(folder: Path) -> Rows:
     for model in ("ffdnet", "fast"):
-        for flags, models in ((["--sigma", "25"], [model]), ([], [model, "bffdnet"])):
+        for flags, models in ((["--sigma", "25"], [(model, "")]), ([], [(model, ""), ("real", "estimator")])):
             ratios = []
             for _ in range(3):
                 shutil.rmtree(folder / "denoised", ignore_errors=True)

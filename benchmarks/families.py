@@ -20,7 +20,7 @@ from ffdenoise.evaluation.options import EvaluateOptions
 from ffdenoise.evaluation.protocol import psnr
 from ffdenoise.evaluation.scoring import evaluate, find_examples
 from ffdenoise.images import to_unit
-from ffdenoise.inference.tiling import plan_tiles, run_network
+from ffdenoise.inference.tiling import tiles_for
 from ffdenoise.networks import LFDSR, FFDNet, RIDNet, SCUNet
 from ffdenoise.networks.ridnet import RELEASE
 
@@ -29,7 +29,7 @@ def speed_row(name: str, model: str, image: np.ndarray) -> list[str]:
     module, batch = ffdenoise.load_model(model), torch.tensor(to_unit(image).transpose(2, 0, 1).copy())[None]
     network = module.network
     eager = partial(module, sigma=0.1) if network.conditioned else module
-    ours = partial(ffdenoise.upscale if network.views else ffdenoise.denoise, image, model=model, device="cpu")
+    ours = partial(ffdenoise.upscale if network.scale > 1 else ffdenoise.denoise, image, model=model, device="cpu")
     with torch.no_grad():
         # The counter does not see inside the CPU's fused attention.
         with sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
@@ -64,10 +64,11 @@ def tiling_row(model: str, pairs: list[np.ndarray]) -> list[str]:
         clean, noisy = np.split(to_unit(mosaic), 2, axis=2)
         with torch.no_grad():
             whole = module(torch.tensor(noisy).permute(2, 0, 1)[None])[0].permute(1, 2, 0).numpy()
-        tiled, seams = run_network(backend, noisy, None), np.zeros(clean.shape[:2], bool)
+        tiled = ffdenoise.denoise(noisy, model=model, data_range=1, device="cpu")
+        seams = np.zeros(clean.shape[:2], bool)
         before = 0 if backend.signature.blends else 32
-        for rows, columns in plan_tiles(*seams.shape, backend.signature, backend.tile_limits(), backend.workers):
-            for lines, start in ((seams, rows.start), (seams.T, columns.start)):
+        for tile in tiles_for(backend, (1, *noisy.shape), np.arange(1)):
+            for lines, start in ((seams, tile.rows.start), (seams.T, tile.columns.start)):
                 lines[start - before : start - before + 64] |= start > 0
         parts = (seams | True, seams, ~seams)
         changes.append([psnr(tiled[part], clean[part]) - psnr(whole[part], clean[part]) for part in parts])

@@ -12,13 +12,11 @@ import openvino
 import torch
 
 import ffdenoise
+from benchmarks.plain_ncnn import load_ffdnet
 from benchmarks.sets import authors_file
 from benchmarks.timing import noisy_photo, print_table, race
 from ffdenoise.checkpoints.store import describe, load_network, write_torch_file
-from ffdenoise.cores import usable_cores
 from ffdenoise.engines.export import export_onnx
-from ffdenoise.engines.lowering import lower, tensors_of
-from ffdenoise.engines.ncnn_backend import NcnnBackend
 from ffdenoise.images import from_unit, to_unit
 from ffdenoise.networks import Denoiser, FFDNet
 
@@ -52,11 +50,11 @@ def rivals(channels: int, device: str, folder: Path, checkpoint: Path | None) ->
         export_onnx(path, graph := path.with_suffix(".onnx"))
         session = onnxruntime.InferenceSession(graph)
         compiled = openvino.Core().compile_model(graph, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
-        plain = NcnnBackend(lower(folded, streamed=False), tensors_of(folded), threads=usable_cores())
+        plain = load_ffdnet(folded, folder)
         networks |= {
             "ONNX Runtime": lambda batch: session.run(None, {"image": batch, "sigma": SIGMA})[0],
             "OpenVINO": lambda batch: compiled([batch, SIGMA])[0],
-            "plain ncnn": lambda batch: batch - plain.predict(batch[0], SIGMA[0]),
+            "plain ncnn": lambda batch: batch - plain(batch, SIGMA),
         }
     else:
         half = Denoiser(folded).to(device, torch.float16, memory_format=torch.channels_last)  # type: ignore[call-overload]

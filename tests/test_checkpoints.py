@@ -8,9 +8,7 @@ from support import ROOT, eager, save_network, small_network
 
 import ffdenoise
 from ffdenoise.checkpoints.catalog import SHIPPED, shipped_description, shipped_path
-from ffdenoise.checkpoints.store import load_network
 from ffdenoise.cli import main
-from ffdenoise.engines.lowering import lower_views
 from ffdenoise.errors import InputError
 from ffdenoise.networks import Denoiser
 from ffdenoise.training.presets import PRESETS
@@ -82,9 +80,8 @@ def test_format_1_files_still_open():
 
 
 @pytest.mark.parametrize("name", SHIPPED)
-def test_a_shipped_file_holds_its_recipe_and_the_graph_that_its_module_gives(name):
+def test_a_shipped_file_holds_its_recipe(name):
     description = shipped_description(shipped_path(name))
-    assert description["ncnn"] == lower_views(load_network(name))
     training, preset = description["training"], PRESETS[name]
     assert (training["recipe"]["preset"], training["recipe"]["init_from"]) == (name, None)
     for key in ("steps", "lr", "batch_size", "patch_size", "noise", "loss", "weight_decay", "family"):

@@ -5,9 +5,6 @@ from support import eager, save_network, small_network
 
 import ffdenoise
 from ffdenoise.checkpoints.store import load_network
-from ffdenoise.engines.lowering import lower, tensors_of
-from ffdenoise.engines.ncnn_backend import NcnnBackend
-from ffdenoise.engines.torch_backend import TorchBackend
 from ffdenoise.networks import FAMILIES, Denoiser
 from functions import Downsample, Upsample, concatenate_input_noise_map, upsamplefeatures
 from models import FFDNet
@@ -78,16 +75,6 @@ def test_saved_and_folded_forms_are_the_same_function(family, channels, tmp_path
     torch.testing.assert_close(call(folded, image), call(network, image), atol=1e-4, rtol=1e-4)
 
 
-@every_family
-def test_back_ends_match_eager_torch(family, channels):
-    network, image = small_network(family, channels), torch.rand(channels, 64, 128)
-    sigma = torch.rand(channels, 64, 128) / 4 if network.conditioned else None
-    expected, folded = network(image[None], sigma)[0].detach().numpy(), network.folded()
-    for backend in (NcnnBackend(lower(folded), tensors_of(folded)), TorchBackend(network, torch.device("cpu"))):
-        output = backend.predict(image.numpy(), None if sigma is None else sigma.numpy())
-        np.testing.assert_allclose(output, expected, atol=1e-4)
-
-
 @pytest.mark.parametrize("family", ["ffdnet", "unet", "fast", "ridnet", "lfdsr", "lfdsr x4"])
 def test_nothing_beyond_the_halo_reaches_a_tile(family):
     family, _, view = family.partition(" ")
@@ -126,7 +113,7 @@ def test_load_model_is_differentiable_and_leaves_global_state_alone():
         ("lfdsr", {"denoiser": False}),
     ],
 )
-def test_other_configurations_run_at_any_size_and_on_ncnn(family, options, tmp_path):
+def test_other_configurations_run_at_any_size_and_on_the_cpu_engine(family, options, tmp_path):
     network, image = small_network(family, 1, **options), np.random.default_rng(0).random((37, 51, 1), np.float32)
     run = ffdenoise.upscale if network.views else ffdenoise.denoise
     sigma = [0.1] * network.conditioned

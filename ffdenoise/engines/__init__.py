@@ -1,1 +1,1 @@
-"""What runs a network: torch on any device, and ncnn on the CPU with the compiler that feeds it."""
+"""What runs a network: torch on any device, and our own engine on the CPU with the tracer that feeds it."""

@@ -9,8 +9,8 @@ import torch
 from ffdenoise.checkpoints.building import build_network
 from ffdenoise.checkpoints.catalog import Model, locate
 from ffdenoise.checkpoints.store import describe, load_model, read_torch_file, write_network
-from ffdenoise.engines.lowering import lower_views
-from ffdenoise.engines.modules import try_lowering
+from ffdenoise.engines.stored import write_programs
+from ffdenoise.engines.tracing import trace_views
 from ffdenoise.errors import InputError
 from ffdenoise.files import atomic_write
 from ffdenoise.networks import Denoiser
@@ -19,7 +19,7 @@ OPSET = 18
 
 
 def export_safetensors(model: Model, path: Path) -> None:
-    """The folded weights with their description, and any ncnn graph that lets them run without torch."""
+    """The folded weights with their description, and beside them any program that lets them run without torch."""
     checkpoint = read_torch_file(locate(model))
     network = build_network(checkpoint, name=model).folded()
     training = checkpoint.get("training", {})
@@ -29,8 +29,8 @@ def export_safetensors(model: Model, path: Path) -> None:
         recipe |= {
             key: Path(recipe[key]).name for key in ("data_dir", "pairs_dir", "init_from", "vgg") if recipe.get(key)
         }
-    programs = try_lowering(lower_views, network)
-    write_network(path, network, describe(network, training) | ({"ncnn": programs} if programs else {}))
+    write_network(path, network, describe(network, training))
+    write_programs(path, trace_views(network))
 
 
 class _Broadcasting(Denoiser):

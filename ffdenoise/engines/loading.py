@@ -5,18 +5,18 @@ import importlib.util
 import os
 import runpy
 import sys
-import threading
 from functools import lru_cache
 from pathlib import Path
 
-from ffdenoise.checkpoints.catalog import WEIGHTS, Model, locate, shipped_description, shipped_tensors
+from ffdenoise.checkpoints.catalog import WEIGHTS, Model, locate
 from ffdenoise.engines.backend import Backend
+from ffdenoise.engines.locks import fork_safe_lock
 
-_loading = threading.Lock()
+_loading = fork_safe_lock()
 
 
 def load_backend(model: Model, *, channels: int, device: object = None, view: str = "") -> Backend:
-    """ncnn on the CPU, torch elsewhere. With no `device`, CUDA where there is one; with no `view`, the first."""
+    """Our engine on the CPU, torch elsewhere. With no `device`, CUDA where there is one; with no `view`, the first."""
     if not isinstance(model, str | os.PathLike):
         from ffdenoise.engines.modules import module_backend
 
@@ -54,11 +54,10 @@ def _may_have_cuda() -> bool:
 
 @lru_cache(maxsize=12)
 def _load(path: Path, version: object, device: str | None, view: str) -> Backend:
-    from ffdenoise.engines.ncnn_backend import NcnnBackend
+    from ffdenoise.engines.stored import stored_backend
 
-    if path.parent == WEIGHTS and (device == "cpu" or (device is None and not _may_have_cuda())):
-        programs = shipped_description(path)["ncnn"]
-        return NcnnBackend(programs[view or next(iter(programs))], shipped_tensors(path))
+    if (device == "cpu" or (device is None and not _may_have_cuda())) and (backend := stored_backend(path, view)):
+        return backend
 
     from ffdenoise.checkpoints.store import load_network
     from ffdenoise.engines.modules import network_backend
