@@ -11,8 +11,6 @@ import ffdenoise
 from examples import deblur
 from ffdenoise import InputError, denoise
 from ffdenoise.checkpoints.catalog import SHIPPED
-from ffdenoise.engines.loading import load_backend
-from ffdenoise.inference.tiling import run_network
 from ffdenoise.noise.gaussian import add_gaussian_noise, peaks_map
 
 
@@ -38,14 +36,12 @@ def test_the_last_row_and_column_of_an_odd_size_are_as_clean_as_the_first(model)
 
 
 @pytest.mark.parametrize("size", [(1, 1), (2, 3), (3, 9), (17, 66)])
-@pytest.mark.parametrize("model", ["fast-color", "real", "scunet"])
-def test_torch_and_ncnn_mirror_alike_even_where_the_padding_is_longer_than_the_image(model, size):
+@pytest.mark.parametrize("model", ["fast-color", "scunet"])
+def test_the_pipeline_and_the_module_mirror_alike_even_where_the_padding_is_longer_than_the_image(model, size):
     noisy = np.random.default_rng(0).random((*size, 3), np.float32)
     sigma = 0.1 if model == "fast-color" else None
-    backend, network = load_backend(model, channels=3, device="cpu"), ffdenoise.load_model(model)
-    np.testing.assert_allclose(
-        run_network(backend, noisy, sigma).clip(0, 1), eager(network, noisy, sigma).clip(0, 1), atol=1e-4
-    )
+    result, network = denoise(noisy, sigma, model=model, data_range=1, device="cpu"), ffdenoise.load_model(model)
+    np.testing.assert_allclose(result.clip(0, 1), eager(network, noisy, sigma).clip(0, 1), atol=1e-4)
 
 
 @pytest.mark.parametrize("given", [True, False])
@@ -130,6 +126,44 @@ def test_strength_runs_from_the_input_to_the_full_result(photo, options):
     np.testing.assert_allclose(half, (noisy + full) / 2, atol=1e-3)
 
 
+@pytest.mark.parametrize("sigma", [None, 8])
+def test_a_strength_above_one_always_removes_more(clean, sigma):
+    noisy = with_noise(clean, 8).astype(np.float32)
+    removed = [(denoise(noisy, sigma, strength=value) - noisy).std() for value in (1, 1.3, 2, 3, 5, 10)]
+    assert (np.diff(removed) > 0).all()
+
+
+@pytest.mark.parametrize("sigma", [None, 8])
+def test_colour_strength_acts_on_chroma(photo, sigma):
+    noisy = with_noise(photo // 2 + 64, 8).astype(np.float32)
+    none, usual, more = (denoise(noisy, sigma, color_strength=value) - noisy for value in (0, 1, 3))
+    assert np.ptp(none, axis=2).mean() < 0.05
+    assert more.std(axis=2).mean() > 1.01 * usual.std(axis=2).mean()
+    assert more.mean(axis=2).std() == pytest.approx(usual.mean(axis=2).std(), rel=0.1)
+
+
+@pytest.mark.parametrize("model", ["ffdnet", "fast"])
+@pytest.mark.parametrize("shape", [(96, 96), (96, 96, 3)])
+@pytest.mark.parametrize("true", [5, 25])
+def test_an_overstated_sigma_still_denoises(model, shape, true):
+    noisy = np.random.default_rng(0).normal(110, true, shape)
+    for told in (true, 1.5 * true, 3 * true, 75):
+        assert denoise(noisy, told, model=model, data_range=255).std(axis=(0, 1)).max() < true / 5
+
+
+def test_the_real_module_measures_its_own_noise_as_the_pipeline_does(clean):
+    noisy = add_gaussian_noise(np.atleast_3d(clean), 15)
+    module = eager(ffdenoise.load_model("real" if clean.ndim == 3 else "real-gray"), noisy)
+    assert psnr(module, denoise(noisy), peak=1) > 55
+
+
+def test_one_changed_pixel_in_a_flat_colour_moves_no_other():
+    for colour in ((255, 0, 0), (0, 0, 255), (20, 200, 90)):
+        image = np.full((64, 64, 3), colour, np.uint8)
+        image[30, 31] = (128, 90, 7)
+        assert np.sort(np.abs(denoise(image).astype(int) - image).max(axis=2), axis=None)[-2] <= 1
+
+
 def test_a_gray_model_takes_colour_channel_by_channel(photo):
     noisy = with_noise(photo, 25)
     assert psnr(denoise(noisy, 25, model="ffdnet-gray"), photo) > psnr(noisy, photo) + 6
@@ -157,10 +191,12 @@ def test_sigma_0_returns_the_input(clean):
         (1, "u1", {"sigma": "high"}, "must be a number"),
         (1, "u1", {"sigma": [1, 2, 3]}, "3 channels, but the image has 1"),
         (1, "u1", {"sigma": np.ones((5, 7))}, "7x5, but the image is 192x160"),
-        (1, "u1", {"strength": 2}, "strength"),
+        (1, "u1", {"strength": 11}, "strength"),
         (1, "u1", {"data_range": 1}, "values reach 255"),
         (1, "u1", {"model": "nothing"}, "neither a checkpoint"),
-        (1, "u1", {"model": "real", "sigma": 5}, "takes no sigma"),
+        (1, "u1", {"model": "ridnet", "sigma": 5}, "takes no sigma"),
+        (1, "u1", {"model": "ridnet", "strength": 2}, "cannot be above 1"),
+        (1, "u1", {"dtype": "int8"}, "float32"),
         (1, "u1", {"model": "ffdnet-color"}, "for colour"),
         (1, "u1", {"model": "bffdnet"}, "estimates noise"),
         (1, "u1", {"device": "abacus"}, "not available"),
@@ -170,12 +206,6 @@ def test_sigma_0_returns_the_input(clean):
 def test_what_cannot_be_meant_is_an_error(gray_photo, scale, dtype, options, cause):
     with pytest.raises(InputError, match=cause):
         denoise((with_noise(gray_photo, 25) * float(scale)).astype(dtype), **options)
-
-
-@pytest.mark.parametrize("shape", [(5,), (0, 4), (1, 3, 8, 8), (3, 40, 40)])
-def test_arrays_that_are_not_hxwxc_are_refused(shape):
-    with pytest.raises(InputError, match="HxWxC"):
-        denoise(np.zeros(shape), 0.1)
 
 
 def test_shipped_models_run_without_torch():

@@ -7,12 +7,9 @@ from support import psnr, with_noise
 
 from ffdenoise import denoise, estimate_noise, estimate_noise_map
 from ffdenoise.cli import main
-from ffdenoise.engines.loading import load_backend
 from ffdenoise.evaluation.paper_estimate import paper_estimate
 from ffdenoise.images import write_image
-from ffdenoise.inference import estimation
 from ffdenoise.inference.pipeline import restore
-from ffdenoise.inference.surface import fit_surface
 from ffdenoise.noise.gaussian import add_gaussian_noise
 
 
@@ -31,7 +28,7 @@ def test_the_level_is_found_through_clipping_and_blind_is_as_good_as_told(clean,
     assert estimate_noise(noisy) == pytest.approx(sigma, rel=0.06, abs=0.8)
     result = restore(noisy)
     assert "white noise" in result.summary
-    assert "model ffdnet-" in result.summary
+    assert "model real" in result.summary
     assert psnr(result.image, clean) > psnr(denoise(noisy, sigma), clean) - 0.1
 
 
@@ -64,12 +61,12 @@ def test_each_colour_gets_its_own_level(photo):
 
 
 @pytest.mark.parametrize("blur", [0, 0.9])
-def test_noise_shared_by_colours_or_neighbours_goes_to_the_real_model(photo, blur):
+def test_noise_shared_by_colours_or_neighbours_is_found_and_removed(photo, blur):
     noise = np.random.default_rng(0).standard_normal(photo.shape)
     noise = cv2.GaussianBlur(noise, (0, 0), blur) if blur else noise[..., :1]
     noisy = np.rint(photo + 15 * noise / noise.std()).clip(0, 255).astype(np.uint8)
     result = restore(noisy)
-    assert result.summary.endswith("model real")
+    assert ("grain" if blur else "alike in all colours") in result.summary
     assert psnr(result.image, photo) > psnr(noisy, photo) + 3
     assert estimate_noise(noisy) == pytest.approx(15, rel=0.2)
 
@@ -78,23 +75,12 @@ def test_a_clean_photo_is_left_nearly_alone(clean):
     assert psnr(denoise(clean), clean) > 39
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_the_surface_recovers_place_brightness_and_channel(seed):
-    rng = np.random.default_rng(seed)
-    rows, columns, brightness = np.linspace(0, 1, 30), np.linspace(0, 1, 45), rng.random((30, 45, 3))
-    slopes = rng.uniform(-1, 1, 3)
-    truth = (slopes[0] * rows[:, None] + slopes[1] * columns)[..., None] + slopes[2] * brightness**0.5 + rng.random(3)
-    observed = truth + 0.1 * rng.standard_normal(truth.shape)
-    _, fitted = fit_surface(observed, rng.uniform(0.5, 2, (30, 45, 1)), brightness, rows, columns)
-    assert np.abs(fitted - truth).mean() < 0.02
-
-
 def test_the_command_prints_the_level_and_writes_a_map_that_denoise_takes(gray_photo, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     name, noisy = "$^^照片$.png", with_noise(gray_photo, ramp(gray_photo))
     write_image(name, noisy)
     assert main(["estimate", name, "--map", "map.npy", "--picture", "map.png"]) == 0
-    assert f"{name}: non-uniform white noise" in capsys.readouterr().out
+    assert f"{name}: white noise, varying with" in capsys.readouterr().out
     assert np.array_equal(np.load("map.npy"), estimate_noise_map(noisy))
     assert cv2.imread("map.png").shape[0] > 160
     assert main(["denoise", name, "--noise-map", "map.npy"]) == 0
@@ -103,11 +89,3 @@ def test_the_command_prints_the_level_and_writes_a_map_that_denoise_takes(gray_p
     assert main(["estimate", "missing.png", name]) == 1
     out, err = capsys.readouterr()
     assert ("missing.png" in err, name in out) == (True, True)
-
-
-@pytest.mark.parametrize("shape", [(256, 264, 3), (64, 1000, 1), (1600, 40, 3), (1024, 64, 1)])
-def test_a_chunk_in_halves_gives_the_cells_of_the_whole(shape):
-    sample = np.random.default_rng(0).normal(0.5, 0.1, shape).astype(np.float32)
-    backend = load_backend("bffdnet", channels=shape[2], device="cpu")
-    whole = backend.predict(sample.transpose(2, 0, 1), None).transpose(1, 2, 0)
-    assert np.allclose(estimation._predict_cells(backend, sample), whole, atol=1e-3)

@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 
 from ffdenoise.errors import InputError
-from ffdenoise.folders import map_planes, plan_jobs, rank_share, require_one_depth, run_jobs, runner
+from ffdenoise.folders import map_stacks, plan_jobs, rank_share, require_one_depth, run_jobs, runner
 from ffdenoise.images import read_image, read_picture, write_image
+from ffdenoise.inference.pipeline import Result
 
 
 @pytest.fixture(autouse=True)
@@ -212,11 +213,12 @@ def test_each_plane_gets_its_own_channels_sigma(tmp_path):
     tifffile.imwrite("a.tif", np.zeros((2, 2, 6, 7), np.uint8), imagej=True, metadata={"axes": "ZCYX"})
     picture = read_picture("a.tif")
 
-    def add(plane, sigma, noise_map):
-        return plane + (sigma or noise_map), "added"
+    def add(stack, sigma, axes):
+        assert (stack.shape, axes) == ((2, 6, 7, 1), "NYXC")
+        return Result(stack + sigma, "added")
 
     for options in ({"sigma": [3, 5]}, {"noise_map": np.full((6, 7, 2), (3, 5))}):
-        planes, summary = map_planes(picture, add, **options)
-        assert ([plane.max() for plane in planes], summary) == ([3, 5, 3, 5], "4 planes, each: added")
+        planes, summary = map_stacks(picture, add, **options)
+        assert ([plane.max() for plane in planes], summary) == ([3, 5, 3, 5], "4 pages: added")
     with pytest.raises(InputError, match=r"3 values.*2 channel"):
-        map_planes(picture, add, sigma=[1, 2, 3])
+        map_stacks(picture, add, sigma=[1, 2, 3])

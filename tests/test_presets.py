@@ -58,7 +58,18 @@ def test_every_preset_learns_resumes_and_reloads(name, databases, vgg, tmp_path)
     assert loss(load_network(tmp_path / "net.pth")) < 0.99 * loss(start)
 
 
-@pytest.mark.parametrize("name", ["scunet-gan", "lfdsr"])
+@pytest.mark.parametrize("name", ["ffdnet-gray", "bffdnet-gray", "real", "ridnet", "scunet-gan", "lfdsr"])
+def test_every_objective_compiles_as_one_graph(name, databases, vgg):
+    recipe = small(name, databases, vgg, batch_size=4)
+    with Feed(recipe, Processes(torch.device("cpu"))) as feed:
+        batch = next(feed.stream(0))
+    sizes = {"depths": [0, 0, 0, 1, 0, 0, 0]} if recipe.family == "scunet" else {}
+    objective = build_objective(FAMILIES[recipe.family](batch.clean.shape[1], **recipe.network | sizes), recipe).eval()
+    loss, _ = torch.compile(objective, backend="aot_eager", fullgraph=True, dynamic=False)(batch)
+    torch.testing.assert_close(loss, objective(batch)[0])
+
+
+@pytest.mark.parametrize("name", ["scunet-gan", "lfdsr", "real"])
 def test_a_broken_run_ends_as_a_whole_one(name, databases, vgg, tmp_path, monkeypatch):
     recipe, step = small(name, databases, vgg, steps=3), Engine.step
     train(recipe, tmp_path / "whole", device="cpu")

@@ -2,14 +2,14 @@ import numpy as np
 import pytest
 import skimage.data
 import torch
+from ffdenoise.engines.lowering import lower, tensors_of
+from ffdenoise.engines.ncnn_backend import NcnnBackend
 from support import eager, psnr, small_network, with_noise
 
 import ffdenoise
 from ffdenoise.engines import ncnn_backend
 from ffdenoise.engines.backend import Signature, TileLimits
 from ffdenoise.engines.loading import load_backend
-from ffdenoise.engines.lowering import lower, tensors_of
-from ffdenoise.engines.ncnn_backend import NcnnBackend
 from ffdenoise.engines.torch_backend import TorchBackend
 from ffdenoise.inference.tiling import plan_tiles, run_network
 from ffdenoise.networks import LFDSR, Denoiser

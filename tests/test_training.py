@@ -7,19 +7,21 @@ import sys
 import time
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
-from support import ROOT, SMALL, save_network, small_network
+from support import ROOT, SMALL, psnr, save_network, small_network
 
+import ffdenoise
 from dataset import prepare_data
 from ffdenoise.checkpoints.store import load_network
 from ffdenoise.cli import main
 from ffdenoise.errors import InputError
 from ffdenoise.images import read_image, write_image
+from ffdenoise.networks import FAMILIES
 from ffdenoise.noise.batches import mixed_noise
-from ffdenoise.training.engine import Engine
+from ffdenoise.training.engine import Engine, has_triton, uses_bfloat16
 from ffdenoise.training.loop import Interrupted, resume, train
-from ffdenoise.training.objectives import build_objective
 from ffdenoise.training.recipe import Recipe
 from utils import batch_psnr, svd_orthogonalization
 
@@ -194,20 +196,52 @@ def test_two_gloo_processes_share_a_run(databases, tmp_path):
 def test_mixed_noise_has_the_level_it_states_and_every_kind_of_patch():
     clean = torch.rand(600, 3, 12, 12) * 0.2 + 0.4
     batch = mixed_noise(clean, (0, 30), torch.Generator().manual_seed(0))
-    flat, on_grid = batch.weight > 1, ((batch.noisy * 255).round() - batch.noisy * 255).abs().amax((1, 2, 3)) < 1e-3
+    flat, on_grid = batch.gaussian == 0, ((batch.noisy * 255).round() - batch.noisy * 255).abs().amax((1, 2, 3)) < 1e-3
     usable = ~flat & (batch.sigma.amin((1, 2, 3)) > 5 / 255)
     assert ((batch.noisy - batch.clean) / batch.sigma)[usable].std() == pytest.approx(1, abs=0.01)
     assert on_grid.float().mean() == pytest.approx(0.35, abs=0.06)
     assert (batch.sigma.min(), batch.sigma.max() * 255) == pytest.approx((0, 30))
     assert all(0.02 < (batch.sigma.std(axis).flatten(1).amax(1) > 1e-6).float().mean() < 0.15 for axis in (1, (2, 3)))
-    assert flat.any()
+    assert flat.float().mean() == pytest.approx(0.06, abs=0.03)
+    assert (batch.noisy - batch.clean)[flat].std() < 0.6 * batch.sigma[flat].square().mean().sqrt()
 
 
-def test_the_objective_compiles_as_one_graph():
-    objective = build_objective(small_network().train(), Recipe(loss="balanced"))
-    batch = mixed_noise(torch.rand(2, 1, 8, 8), (0, 75), torch.Generator().manual_seed(0))
-    loss, _ = torch.compile(objective, backend="aot_eager", fullgraph=True, dynamic=False)(batch)
-    torch.testing.assert_close(loss, objective(batch)[0])
+@pytest.mark.parametrize("changes", [{"optimizer": "sgd"}, {"schedule": "cosine"}, {"noise": "pink"}])
+def test_an_unknown_name_is_refused(changes):
+    with pytest.raises(InputError, match="there is no"):
+        Recipe(**changes)
+
+
+def test_a_network_that_predicts_the_image_never_trains_in_bfloat16(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda including_emulation: True)
+    cases = (("noise", False), ("noise", True), ("image", False))
+    found = [
+        uses_bfloat16(small_network(predicts=kind), Recipe(float32=plain), torch.device("cuda"))
+        for kind, plain in cases
+    ]
+    assert found == [True, False, False]
+
+
+def test_triton_needs_a_compiler(monkeypatch):
+    monkeypatch.setattr("importlib.util.find_spec", lambda name: name)
+    monkeypatch.setenv("CC", "no-such-compiler")
+    assert not has_triton()
+
+
+@pytest.mark.parametrize("family", ["fast", "profiled"])
+def test_fine_tuning_on_dim_16_bit_pairs_helps_as_much_as_validation_says(gray_photo, tmp_path, family):
+    clean = (gray_photo[:64, :64] * 2.0 + 100).astype(np.uint16)
+    noisy = (clean + np.random.default_rng(0).normal(0, 30, clean.shape)).astype(np.uint16)
+    write_image(tmp_path / "clean/a.png", clean), write_image(tmp_path / "noisy/a.png", noisy)
+    folders = {"noisy_path": tmp_path / "noisy", "val_noisy_path": tmp_path / "noisy", "output_dir": tmp_path}
+    prepare_data(tmp_path / "clean", tmp_path / "clean", 32, 8, gray_mode=True, **folders)
+    torch.manual_seed(0)
+    start = save_network(FAMILIES[family](1, **SMALL[family]), tmp_path / "start.pth")
+    words = ["--data_dir", str(tmp_path), "--log_dir", str(tmp_path / "run"), "--steps", "80", "--lr", "3e-3"]
+    assert main(["train", "--init_from", str(start), "--batch_size", "4", *words]) == 0
+    result = ffdenoise.denoise(noisy, 30 if family == "fast" else None, model=tmp_path / "run/net.pth")
+    assert psnr(result, clean, 65535) == pytest.approx(scores(tmp_path / "run")[-1], abs=0.1)
+    assert psnr(result, clean) > psnr(noisy, clean) + 2
 
 
 def test_batch_psnr_is_the_mean_over_images():

@@ -201,6 +201,15 @@ ENTRIES = (
         paired=True,
     ),
     Entry(
+        name="FMD48",
+        use="test",
+        contents="48 real microscope pairs: confocal, two-photon and widefield, 14 MB",
+        credit="Zhang, Zhu, Nichols, Wang, Zhang, Smith, Howard",
+        terms=_UNKNOWN,
+        address=f"{_GITHUB}/Danielement321/FM2S/afc05d8d80255817b17ad159d83ae850ba431a93/data/FMD_testset",
+        paired=True,
+    ),
+    Entry(
         name="kair-ffdnet",
         use="checkpoints",
         contents="FFDNet, gray and colour, for unclipped and clipped noise",

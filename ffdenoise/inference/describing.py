@@ -59,7 +59,8 @@ class Curves(NamedTuple):
 def curves(noise: Noise) -> Curves:
     profile, extent = noise.profile, noise.extent
     assert profile is not None
-    brightness = np.linspace(extent.bulk[0], extent.bulk[2], 100)
+    dim, _, bright = extent.bulk
+    brightness = np.linspace(1.5 * dim - bright / 2, 1.5 * bright - dim / 2, 100).clip(*extent.limits)
     position = tone(extent.working(brightness)[None, None], profile.darkest, profile.unit)
     level = np.exp(look_up(profile.by_tone, position)[0] + profile.by_place.mean()) * extent.unit * noise.total
     scales = profile.spectrum.reshape(-1, BANDS)[:, 2:].reshape(-1, 4, 2).mean(axis=2)

@@ -25,7 +25,7 @@ class Extent:
     limits: tuple[float, float]
     """The lowest and the highest value, in the image's units like the next two."""
     bulk: tuple[float, float, float]
-    """The 2nd, 50th and 98th percentile of brightness, outside masks."""
+    """The 10th, 50th and 90th percentile of brightness, outside masks."""
     step: float
     """From the lowest value to the next."""
     piles: tuple[bool, bool]
@@ -58,7 +58,7 @@ def given_extent(part: Part, white: float) -> Extent:
     ]
     sample = np.sort(sample[np.isfinite(sample)]) if part.gaps is None or not part.gaps.all() else np.zeros(0)
     low, dim, middle, bright, high = (
-        float(sample[int(share * (len(sample) - 1))]) if len(sample) else 0 for share in (0, 0.02, 0.5, 0.98, 1)
+        float(sample[int(share * (len(sample) - 1))]) if len(sample) else 0 for share in (0, 0.1, 0.5, 0.9, 1)
     )
     return Extent(
         unit=white, limits=(low, high), bulk=(dim, middle, bright), step=0, piles=(False, False), sparse=False
@@ -83,7 +83,7 @@ def find_extent(part: Part) -> Extent | None:
         absent = absent | (masks & ((planes == low) | (planes == high)))
     whole = halved(halved(absent * 1.0)) == 0
     brightness = halved(halved(planes))[whole] if whole.any() else np.array([low, high])
-    dim, middle, bright = np.quantile(brightness, [0.02, 0.5, 0.98]).tolist()
+    dim, middle, bright = np.quantile(brightness, [0.1, 0.5, 0.9]).tolist()
 
     steps = np.abs(np.diff(planes, axis=-1))[~(absent[..., 1:] | absent[..., :-1])]
     steps = steps[steps > 0][::7]

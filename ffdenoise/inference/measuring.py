@@ -74,14 +74,13 @@ def given_noise(part: Part, extent: Extent) -> Noise:
     assert part.sigma is not None
     sample = part.sigma[:, :: 1 + part.sigma.shape[1] // 256, :: 1 + part.sigma.shape[2] // 256]
     typical = float(np.sqrt(np.mean(np.square(sample, dtype=float))))
-    reach = 5 * float(part.sigma.max())
+    highest = float(part.sigma.max())
+    reach = 5 * highest + (extent.bulk[2] - extent.bulk[0]) / 2
     # Where the next value is a good part of a deviation away, the lowest is a count of zero, and nothing was cut off.
     low = extent.piles[0] and extent.bulk[0] - extent.limits[0] < reach and extent.step < typical / 2
     high = extent.piles[1] and extent.limits[1] - extent.bulk[2] < reach and extent.step < typical / 2
     frames = np.arange(len(part.values))
-    return Noise(
-        frames=frames, extent=extent, sigma=part.sigma, typical=typical, highest=reach / 5, clipped=(low, high)
-    )
+    return Noise(frames=frames, extent=extent, sigma=part.sigma, typical=typical, highest=highest, clipped=(low, high))
 
 
 def _sampled(part: Part, extent: Extent, sample: Sample) -> tuple[np.ndarray, np.ndarray]:

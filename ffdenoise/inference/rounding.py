@@ -27,9 +27,10 @@ def rounded(clean: np.ndarray, dtype: np.dtype, *, level: float, noise: np.ndarr
     if dtype.kind == "f":
         return cast(clean, dtype)
     result = np.rint(clean)
-    with np.errstate(invalid="ignore"):
-        biased = np.abs(block_sums(clean - result)) > min(CHANCE, 0.5 + 5 * level * level)
     height, width = clean.shape[2:]
+    shares = np.outer(*(np.minimum(side - np.arange(0, side, GRID), GRID) / GRID for side in (height, width)))
+    with np.errstate(invalid="ignore"):
+        biased = np.abs(block_sums(clean - result)) > 0.5 + min(CHANCE, 5 * level * level) * shares
     if biased.any():
         frame, channel, down, across = (index[:, None, None] for index in np.nonzero(biased))
         rows, columns = down * GRID + np.arange(GRID)[:, None], across * GRID + np.arange(GRID)

@@ -23,7 +23,7 @@ from ffdenoise.inference.rounding import rounded
 from ffdenoise.inference.running import predict, run
 from ffdenoise.inference.tiling import Tile, in_order, tiles_for
 from ffdenoise.inference.units import check_units
-from ffdenoise.inference.window import Window
+from ffdenoise.inference.window import SPREAD, Window
 
 LEVELS = {2: 1, 4: 2}
 """The number of doublings at each scale."""
@@ -61,8 +61,8 @@ def _cubic(planes: np.ndarray, scale: int) -> np.ndarray:
 
 def _window(extent: Extent, level: float) -> Window:
     (low, high), (dim, _, bright) = extent.limits, extent.bulk
-    width = max(1.15 * (bright - dim), level / STRONGEST) or high - low
-    if width <= high - low <= 2 * width:
+    width = max(SPREAD * (bright - dim), level / STRONGEST) or high - low
+    if level / STRONGEST <= high - low <= 2.5 * width:
         return Window(black=low, width=high - low, margin=MARGIN)
     return Window(black=(dim + bright - width) / 2, width=width, margin=MARGIN)
 

@@ -14,6 +14,10 @@ from ffdenoise.noise.profile import halved
 
 FAINTEST, STRONGEST = 2 / 255, 75 / 255
 """The levels between which FFDNet does well."""
+PLAIN = 25 / 255
+"""How strong the noise is made to look where most of the picture is flat."""
+SPREAD = 1.5
+"""The width of a photo's range over that of its bulk."""
 BLOCK = 8
 
 
@@ -53,10 +57,10 @@ class Window:
 def window_around(extent: Extent, sigma: float, clipped: tuple[bool, bool] = (False, False)) -> Window:
     """A limit at which noise was cut off goes to its end of the window, where the networks know clipping."""
     (low, high), (dim, middle, bright) = extent.limits, extent.bulk
-    width = max(1.15 * (bright - dim), sigma / STRONGEST) or high - low
+    width = max(SPREAD * (bright - dim), sigma / PLAIN) or high - low
     if sigma and width > sigma / FAINTEST:
         width = sigma / FAINTEST
-        centre = float(np.clip(middle, dim + 0.45 * width, max(bright - 0.45 * width, dim + 0.45 * width)))
+        centre = float(np.clip(middle, dim + width / 3, max(bright - width / 3, dim + width / 3)))
     else:
         centre = (dim + bright) / 2
         if all(clipped):
