@@ -126,7 +126,7 @@ class _Writer:
                 return self.add(_UNARY[target], source)
             case (fx.Node() as source,) if target is torch.relu:
                 return self.add("rectify", source, self._operand(0))
-            case (fx.Node() as source,) if target == "float":
+            case (fx.Node() as source, fx.Node()) if target == "type_as":
                 return self.numbers[source]
             case (fx.Node() as source, 2) if target in _SHUFFLES:
                 return self.add(_SHUFFLES[target], source)

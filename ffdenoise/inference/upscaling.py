@@ -62,7 +62,7 @@ def _cubic(planes: np.ndarray, scale: int) -> np.ndarray:
 def _window(extent: Extent, level: float) -> Window:
     (low, high), (dim, _, bright) = extent.limits, extent.bulk
     width = max(SPREAD * (bright - dim), level / STRONGEST) or high - low
-    if level / STRONGEST <= high - low <= 2.5 * width:
+    if level / STRONGEST <= high - low <= 1.7 * width:
         return Window(black=low, width=high - low, margin=MARGIN)
     return Window(black=(dim + bright - width) / 2, width=width, margin=MARGIN)
 

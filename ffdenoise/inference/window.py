@@ -14,10 +14,11 @@ from ffdenoise.noise.profile import halved
 
 FAINTEST, STRONGEST = 2 / 255, 75 / 255
 """The levels between which FFDNet does well."""
-PLAIN = 25 / 255
+PLAIN = 35 / 255
 """How strong the noise is made to look where most of the picture is flat."""
-SPREAD = 1.5
-"""The width of a photo's range over that of its bulk."""
+SPREAD = 2.3
+"""The window's width over that of the bulk. Too wide costs hundredths of a decibel, and too narrow costs tenths."""
+MARGIN = 0.15
 BLOCK = 8
 
 
@@ -64,8 +65,8 @@ def window_around(extent: Extent, sigma: float, clipped: tuple[bool, bool] = (Fa
     else:
         centre = (dim + bright) / 2
         if all(clipped):
-            return Window(black=low, width=high - low, margin=0.1)
+            return Window(black=low, width=high - low, margin=MARGIN)
         if any(clipped):
             width = max(width, bright - low if clipped[0] else high - dim)
             centre = low + width / 2 if clipped[0] else high - width / 2
-    return Window(black=centre - width / 2, width=width, margin=0.1)
+    return Window(black=centre - width / 2, width=width, margin=MARGIN)

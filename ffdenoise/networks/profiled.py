@@ -126,7 +126,9 @@ class Estimator(nn.Module):
             features = self.stems[number](details)
             features = features + self.downs[number - 1](maps[-1]) if number else features
             maps.append(torch.relu(self.filters[number](torch.relu(features))))
-        sizes = [functional.avg_pool2d(maps[0].float(), 4), functional.avg_pool2d(maps[1].float(), 2), maps[2].float()]
+        # Logarithms need more than mixed precision.
+        fine, middle, coarse = (features.type_as(image) for features in maps)
+        sizes = [functional.avg_pool2d(fine, 4), functional.avg_pool2d(middle, 2), coarse]
         scale = self.mean(sizes[0]) + 1e-4
         anchor = torch.log(scale)
         ratios = torch.log(torch.cat(sizes, 1) / scale + 0.02)
