@@ -5,6 +5,7 @@ import os
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -17,8 +18,8 @@ from ffdenoise.checkpoints.store import load_network
 from ffdenoise.engines.cpu import backend as cpu_backend
 from ffdenoise.engines.cpu import bands
 from ffdenoise.engines.cpu.backend import CpuBackend
-from ffdenoise.engines.cpu.forms import host_forms
-from ffdenoise.engines.cpu.winograd import INPUT
+from ffdenoise.engines.cpu.forms import FORMS, host_forms, runs_here
+from ffdenoise.engines.cpu.ir import Code
 from ffdenoise.engines.torch_backend import TorchBackend
 from ffdenoise.engines.tracing import tensors_of, trace
 from ffdenoise.errors import InputError
@@ -27,8 +28,28 @@ from ffdenoise.networks.ridnet import RELEASE
 
 CPU = torch.device("cpu")
 VIEWS = [(name, view) for name, family in FAMILIES.items() for view in family.views or [""] if name != "scunet"]
-every_form = pytest.mark.parametrize("form", host_forms(), ids=lambda form: form.name)
-integer_forms = pytest.mark.parametrize("form", [form for form in host_forms() if form.pairs], ids=lambda f: f.name)
+# With another form's vector width and register count but no instruction set, LLVM makes do with what is here.
+IMITATIONS = [
+    replace(form, name=f"like-{form.name}", architecture="", features=(), pairs=form.pairs and "imitated")
+    for form in FORMS
+    if form.name in ("avx512-vnni", "neon") and not runs_here(form)
+]
+TESTED = [*host_forms(), *IMITATIONS]
+every_form = pytest.mark.parametrize("form", TESTED, ids=lambda form: form.name)
+integer_forms = pytest.mark.parametrize("form", [form for form in TESTED if form.pairs], ids=lambda form: form.name)
+
+
+@pytest.fixture(autouse=True)
+def imitated_pairs(monkeypatch):
+    intrinsic = Code.intrinsic
+
+    def imitating(code, name, result, *arguments, **options):
+        if name != "imitated":
+            return intrinsic(code, name, result, *arguments, **options)
+        total, first, second = (argument.cast("bitcast", code.words) for argument in arguments)
+        return total + (first >> 16) * (second >> 16) + (first << 16 >> 16) * (second << 16 >> 16)
+
+    monkeypatch.setattr(Code, "intrinsic", imitating)
 
 
 def viewed(family, view="", channels=3, **options):
@@ -175,24 +196,36 @@ def test_integers_stay_within_half_a_level(name, sigma, form):
 @integer_forms
 @pytest.mark.parametrize("size", [0, 1e-12, 1, 1e12])
 def test_no_input_overflows_the_integers(size, form):
-    """All channels alike and all weights alike give the largest sums; patterns of two values, the largest inputs."""
+    """Channels that are all alike, or all zero but one, with weights to match, give the largest sums and values."""
     network = viewed("ffdnet", channels=1, width=64, depth=3)
-    first, middle, _ = (layer for layer in network.layers if isinstance(layer, torch.nn.Conv2d))
-    with torch.no_grad():
-        for layer in network.layers[::2]:
-            layer.bias.zero_()
-        first.weight.zero_()[:, 1, 1, 1] = 1
-        middle.weight[:] = middle.weight[:, :1].clone()
+    first, middle, last = network.layers[::2]
     network.layers[1] = torch.nn.Identity()
-    signs = np.sign(INPUT)
-    patterns = np.einsum("ay,bx->aybx", *[np.pad(signs, [(0, 0), (3, 3)])] * 2).reshape(1, 1, 72, 72)
-    backend, sigma = engine(network, form), np.zeros((1, 1, 1, 1), np.float32)
-    for pattern in (patterns, -patterns, patterns > 0, patterns < 0, np.ones_like(patterns)):
-        image = np.float32(size * pattern).repeat(2, 2).repeat(2, 3)
-        expected = backend.predict(image, sigma)
-        np.testing.assert_allclose(
-            backend.predict(image, sigma, coarse=True), expected, atol=0.01 * np.abs(expected).max()
-        )
+    image = np.float32(size * np.random.default_rng(0).choice([-1, 1], (1, 1, 48, 48)))
+    sigma = np.zeros((1, 1, 1, 1), np.float32)
+    for used in (64, 1):
+        with torch.no_grad():
+            for layer in first, middle, last:
+                layer.bias.zero_()
+            first.weight.zero_()[:used, 1, 1, 1] = 1
+            middle.weight[:] = middle.weight[:, :1].clone()
+            middle.weight[:, used:] = 0
+        expected, found = in_torch(network, image, sigma), engine(network, form).predict(image, sigma, coarse=True)
+        np.testing.assert_allclose(found, expected, atol=0.01 * np.abs(expected).max(), rtol=0)
+
+
+@integer_forms
+@pytest.mark.parametrize("name", ["ridnet", "lfdsr", "profiled"])
+def test_integers_serve_the_other_networks_too(name, form):
+    network = viewed(name, widths=(48, 80, 128)) if name == "profiled" else load_network(name).folded()
+    arrays = inputs_for(network, 40, 56)
+    error = np.abs(engine(network, form).predict(*arrays, coarse=True) - in_torch(network, *arrays)).max()
+    # The profiled network's weights are random, so its output has no unit but its own size.
+    assert 1e-5 < error < 0.5 / 255 * (np.abs(in_torch(network, *arrays)).max() if name == "profiled" else 1)
+
+
+def test_a_form_that_the_processor_lacks_is_refused():
+    with pytest.raises(InputError, match="cannot run"):
+        engine(viewed("ffdnet"), next(form for form in FORMS if not runs_here(form)))
 
 
 def test_threads_share_a_back_end():

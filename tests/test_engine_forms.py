@@ -39,8 +39,8 @@ def test_the_product_keeps_its_sums_in_vector_registers(name, outputs):
 @every_form
 def test_every_kernel_is_vector_code_that_calls_no_library(name):
     form = NAMED[name]
-    kernels = [(winograd, 2320, integers) for integers in {False, bool(form.pairs)}]
-    kernels += [
+    kernels = [
+        (winograd, 2320),
         (direct,),
         (layers.average,),
         *((layers.apply, function) for function in FUNCTIONS if function != "copy"),
@@ -54,7 +54,7 @@ def test_every_kernel_is_vector_code_that_calls_no_library(name):
 
 
 def test_the_avx2_form_uses_nothing_wider_on_any_processor():
-    assert not re.search(r"zmm|%k\d|ymm(1[6-9]|[23]\d)", assembly_of(NAMED["avx2"], winograd, 2320, True))
+    assert not re.search(r"zmm|%k\d|ymm(1[6-9]|[23]\d)", assembly_of(NAMED["avx2"], winograd, 2320))
     assert host_forms()[-1] is NAMED["portable"]
 
 

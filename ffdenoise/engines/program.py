@@ -38,6 +38,8 @@ class Node:
     dilation: int = 1
     start: int = 0
     """The first channel that `narrow` keeps."""
+    by_corner: bool = False
+    """Whether a convolution's outputs are sorted by the corner that a shuffle takes them to."""
     channels: int = 1
     zoom: float = 0
     """Its sides over the image's; 0 for a *vector*, which is the same at every pixel."""

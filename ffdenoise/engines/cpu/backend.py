@@ -8,7 +8,7 @@ import numpy as np
 
 from ffdenoise.cores import usable_cores
 from ffdenoise.engines.backend import TileLimits
-from ffdenoise.engines.cpu.forms import Form, host_forms
+from ffdenoise.engines.cpu.forms import Form, host_forms, runs_here
 from ffdenoise.engines.cpu.fusion import fuse
 from ffdenoise.engines.cpu.schedule import Port, Schedule
 from ffdenoise.engines.cpu.weights import Prepared, prepare
@@ -38,7 +38,7 @@ class _Network:
         self._schedules: dict[tuple[Any, ...], Schedule] = {}
 
     def _convolution(self, node: Node, coarse: bool) -> Prepared:
-        coarse = coarse and node.inputs[0] in self._deep
+        coarse = coarse and node.inputs[0] in self._deep and node.zoom > 0
         if (key := (node, coarse)) not in self._prepared:
             weight, bias = self._tensors[f"{node.name}.weight"], self._tensors.get(f"{node.name}.bias")
             self._prepared[key] = prepare(self._form, node, weight, bias, coarse=coarse)
@@ -104,7 +104,7 @@ class CpuBackend:
     def __init__(self, program: Mapping[str, Any], tensors: Mapping[str, np.ndarray], form: Form | None = None) -> None:
         self.signature, nodes = read_program(program, tensors)
         self.tensors, self.workers, self.form = tensors, usable_cores(), form or host_forms()[0]
-        if self.form not in host_forms():
+        if not runs_here(self.form):
             raise InputError(f"this processor cannot run the {self.form.name} kernels")
         nodes = fuse(nodes)
         self._network = _Network(nodes, tensors, self.form)

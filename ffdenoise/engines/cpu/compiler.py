@@ -1,7 +1,8 @@
-"""From a kernel's Python function to machine code, in memory."""
+"""From a kernel's Python function to machine code, in memory. One thread at a time may be in here."""
 
 from collections.abc import Callable, Hashable
 from functools import cache
+from itertools import count
 from typing import Any
 
 import llvmlite.binding as llvm
@@ -11,6 +12,8 @@ from ffdenoise.engines.cpu.ir import Code
 
 Kernel = Callable[..., None]
 """Takes a `Code` and any options, and writes one function."""
+
+_numbers = count()
 
 
 def _target_machine(form: Form) -> Any:
@@ -22,28 +25,30 @@ def _target_machine(form: Form) -> Any:
     return target.create_target_machine(features=",".join(f"+{name}" for name in form.features), opt=2, jit=native)
 
 
-def _module(form: Form, kernel: Kernel, options: tuple[Hashable, ...]) -> Any:
+def _module(form: Form, name: str, kernel: Kernel, options: tuple[Hashable, ...]) -> Any:
     code = Code(form)
     kernel(code, *options)
     # Otherwise LLVM may split AVX-512's vectors in two.
-    module = llvm.parse_assembly(code.module("kernel", [f'"min-legal-vector-width"="{32 * form.lanes}"']))
+    module = llvm.parse_assembly(code.module(name, [f'"min-legal-vector-width"="{32 * form.lanes}"']))
     module.verify()
     return module
 
 
 @cache
-def _compiled(form: Form, kernel: Kernel, options: tuple[Hashable, ...]) -> Any:
-    """Kept for ever, since the code lives only as long as its JIT."""
-    jit = llvm.create_mcjit_compiler(_module(form, kernel, options), _target_machine(form))
-    jit.finalize_object()
-    return jit
+def _jit(form: Form) -> Any:
+    """Kept for ever, since code lives only as long as its JIT."""
+    return llvm.create_mcjit_compiler(llvm.parse_assembly(""), _target_machine(form))
 
 
+@cache
 def address_of(form: Form, kernel: Kernel, *options: Hashable) -> int:
     """Compiled on first use. Sizes are arguments at run time, so a network of any depth needs only a few kernels."""
-    return _compiled(form, kernel, options).get_function_address("kernel")
+    jit, name = _jit(form), f"{kernel.__name__}{next(_numbers)}"
+    jit.add_module(_module(form, name, kernel, options))
+    jit.finalize_object()
+    return jit.get_function_address(name)
 
 
 def assembly_of(form: Form, kernel: Kernel, *options: Hashable) -> str:
     """For any form, whether or not this processor can run it."""
-    return _target_machine(form).emit_assembly(_module(form, kernel, options))
+    return _target_machine(form).emit_assembly(_module(form, kernel.__name__, kernel, options))

@@ -29,6 +29,17 @@ class Layer(NamedTuple):
     stride: Integer
     padding: Integer
     dilation: Integer
+    depth: Integer
+    """The inputs of one matrix product."""
+    words: Integer
+    """The size of its weights."""
+
+    def call_multiply(
+        self, number: Value, source: Value, target: Value, spare: Value, count: Value, stride: Value
+    ) -> None:
+        """With this `number` of its matrices."""
+        weights, scales = self.weights + number * self.words, self.scales + number * self.outputs
+        source.code.call(self.multiply, source, weights, scales, target, spare, count, self.depth, stride, self.outputs)
 
 
 class Convolution(NamedTuple):
@@ -54,7 +65,6 @@ def direct(code: Code) -> None:
     """Copies the inputs of each pixel of a block into one row of a matrix, and multiplies that by the weights."""
     step, table, scratch, start, stop = begin(code, Convolution)
     layer, width, slope = step.layer, step.width // step.layer.stride, step.layer.slope.splat()
-    depth = layer.size * layer.size * layer.inputs
     products, gathered = scratch, scratch + layer.block * layer.outputs
     with code.loop(start, stop) as y, code.loop(0, width, layer.block) as left:
         count = (width - left).at_most(layer.block)
@@ -66,10 +76,12 @@ def direct(code: Code) -> None:
                 x = clamped((left + pixel) * layer.stride + across * layer.dilation - layer.padding, step.width)
                 source = row + x * step.source.pixel
                 # The padding of one copy is overwritten by the next.
-                target = gathered + pixel * depth + (down * layer.size + across) * layer.inputs
+                target = gathered + pixel * layer.depth + (down * layer.size + across) * layer.inputs
                 with code.loop(0, layer.inputs, code.lanes) as channel:
                     (target + channel).store((source + channel).load())
-        code.call(layer.multiply, gathered, layer.weights, layer.scales, products, count, depth, depth, layer.outputs)
+        layer.call_multiply(
+            code.constant(0), gathered, products, gathered + layer.block * layer.depth, count, layer.depth
+        )
         with code.loop(0, count) as pixel:
             addend, target = (view.at(table, y, left + pixel) for view in (step.addend, step.target))
             product = products + pixel * layer.outputs

@@ -19,6 +19,8 @@ class Form:
     lanes: int
     """The float32 values in a vector."""
     registers: int
+    plane: int = 1728
+    """The words that a block of tiles has at each of Winograd's positions. All of them fill half a level 2 cache."""
     pairs: str = ""
     """The instruction that multiplies and sums pairs of 16-bit integers, where that is faster than float32."""
     accumulates: bool = False
@@ -31,7 +33,9 @@ class Form:
 _AVX2 = Form(
     name="avx2", architecture="x86_64", features=("avx2", "fma"), lanes=8, registers=16, pairs="x86.avx2.pmadd.wd"
 )
-_AVX512 = Form(name="avx512", architecture="x86_64", features=(*_AVX2.features, "avx512f"), lanes=16, registers=32)
+_AVX512 = Form(
+    name="avx512", architecture="x86_64", features=(*_AVX2.features, "avx512f"), lanes=16, registers=32, plane=3456
+)
 FORMS = (
     replace(
         _AVX512,
@@ -53,15 +57,19 @@ def host_architecture() -> str:
 
 
 @cache
-def host_forms() -> tuple[Form, ...]:
-    """Those that this processor can run, the fastest first."""
+def _host_features() -> frozenset[str]:
     try:
-        present = dict(llvm.get_host_cpu_features())
+        features = llvm.get_host_cpu_features()
     except RuntimeError:  # LLVM cannot list them on every system.
-        present = {}
-    present["neon"] = True  # Every 64-bit ARM has it.
-    return tuple(
-        form
-        for form in FORMS
-        if form.architecture in ("", host_architecture()) and all(map(present.get, form.features))
-    )
+        features = {}
+    # Every 64-bit ARM has NEON.
+    return frozenset({"neon", *(name for name, present in features.items() if present)})
+
+
+def runs_here(form: Form) -> bool:
+    return form.architecture in ("", host_architecture()) and _host_features().issuperset(form.features)
+
+
+def host_forms() -> list[Form]:
+    """The fastest first."""
+    return list(filter(runs_here, FORMS))

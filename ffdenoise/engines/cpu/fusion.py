@@ -27,5 +27,11 @@ def fuse(nodes: list[Node]) -> list[Node]:
             if readers[source] == 1 and (merged := _merged(node, fused[source], fused[other])):
                 fused[node] = merged
                 break
+        if node.operation == "shuffle" and readers[node.inputs[0]] == 1:
+            # Then the shuffle moves whole vectors.
+            source = fused[node.inputs[0]]
+            if source.operation == "convolution" and len(source.inputs) == 1:
+                fused[node.inputs[0]] = replace(source, by_corner=True)
+                fused[node] = replace(node, inputs=(fused[node.inputs[0]],))
     inputs = [node for node in fused.values() if node.operation == "input"]
     return needed_for([*inputs, fused[nodes[-1]]], list(fused.values()))

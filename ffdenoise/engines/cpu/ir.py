@@ -53,6 +53,9 @@ class Value:
     def __rshift__(self, other: Any) -> "Value":
         return self._binary("ashr", "", other)
 
+    def __and__(self, other: Any) -> "Value":
+        return self._binary("and", "", other)
+
     def __or__(self, other: Any) -> "Value":
         return self._binary("or", "", other)
 

@@ -75,13 +75,10 @@ class Schedule:
         for node in nodes:
             if node not in steps:
                 steps[node] = self._steps(node, [views[source] for source in node.inputs], views[node])
-        self._list_calls(
-            [
-                (step, done[node] // (1 + (node.operation in DOUBLING and bool(sources[node]))))
-                for node in sources
-                for step in steps[node]
-            ]
-        )
+        for node in sources:
+            if node.operation in DOUBLING and sources[node]:
+                done[node] //= 2
+        self._list_calls([(step, done[node]) for node in sources for step in steps[node]])
         self._run = _RUN(address_of(form, run_calls))
 
     def _take(self, words: int) -> int:

@@ -55,8 +55,11 @@ def steps_for(form: Form, node: Node, sources: Sequence[View], target: View, ima
                 for n, corner in enumerate(CORNERS)
             ]
         case "shuffle":
+            apart, step = (node.channels, 1) if first.by_corner else (1, 4)
             return [
-                moving(form, source.channels_from(n, 4), target.sub_image(*corner), width // 2, node.channels)
+                moving(
+                    form, source.channels_from(n * apart, step), target.sub_image(*corner), width // 2, node.channels
+                )
                 for n, corner in enumerate(CORNERS)
             ]
         case "repeat":

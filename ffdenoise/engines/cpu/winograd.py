@@ -6,9 +6,6 @@ place of 144. Summed over the input channels, each of the 36 *positions* is a ma
 
 The kernel takes a block of tiles through all three stages while it is in the cache: the input transform, the 36
 products, and the output transform with the bias, a skip connection and the rectifier.
-
-With integers, each factor of a product's sums, a tile's channels or an output's weights, is scaled to a Euclidean norm
-just under 2^15. So no value can leave 16 bits, and by the Cauchy-Schwarz inequality no sum can leave 32.
 """
 
 from collections.abc import Callable, Iterable, Sequence
@@ -16,18 +13,12 @@ from collections.abc import Callable, Iterable, Sequence
 import numpy as np
 
 from ffdenoise.engines.cpu.convolution import Convolution, clamped, rectified
-from ffdenoise.engines.cpu.forms import LINE
-from ffdenoise.engines.cpu.functions import ROUNDER
-from ffdenoise.engines.cpu.ir import FLOAT, Code, Value
+from ffdenoise.engines.cpu.ir import Code, Value
 from ffdenoise.engines.cpu.records import begin
 
 TILE, SIDE, POSITIONS = 4, 6, 36
 POINTS = (0, 0.625, -0.625, 1.5, -1.5)
 """The sixth is infinity. These lose several times less precision than the usual 0, 1, -1, 2, -2."""
-NORM = 32700
-"""It leaves room for rounding, which adds at most half the root of the number of channels."""
-LEAST_NORM = 1e-15
-"""Squares of much smaller values would underflow."""
 
 
 def _powers(count: int) -> np.ndarray:
@@ -82,21 +73,19 @@ def _both_ways(
             write(y, x, value)
 
 
-def scratch_words(plane: int, block: int) -> int:
-    return (POSITIONS + 1) * plane + (block + 2) * POSITIONS + LINE
+def scratch_words(plane: int) -> int:
+    return (POSITIONS + 1) * plane
 
 
 class _Block:
     """The stages of one block. Scratch memory has a plane for each position: a row of channels for each tile."""
 
-    def __init__(self, code: Code, plane: int, integers: bool) -> None:
-        self.code, self.plane, self.integers = code, plane, integers
+    def __init__(self, code: Code, plane: int) -> None:
+        self.code, self.plane = code, plane
         self.step, self.table, self.products, self.start, self.stop = begin(code, Convolution)
         self.layer = self.step.layer
         # Each product overwrites the inputs of the one before, which halves the cache that a block needs.
         self.transformed = self.products + plane
-        self.norms = self.transformed + POSITIONS * plane
-        self.stride = self.step.source.pixel >> int(integers)
         self.across = self.tiles_along(self.step.width)
 
     def tiles_along(self, length: Value) -> Value:
@@ -115,53 +104,20 @@ class _Block:
         ys, xs = self._coordinates(tile, range(-1, SIDE - 1))
         rows = [step.source.row_at(self.table, clamped(y, step.height)) for y in ys]
         columns = [clamped(x, step.width) * step.source.pixel for x in xs]
-        own = self.transformed + slot * self.stride
-        # Integers fill only half of each plane, so one tile's floats can wait at the end.
-        floats = self.transformed + (self.plane - LINE) + step.source.pixel * -1 if self.integers else own
+        first = self.transformed + slot * step.source.pixel
         with code.loop(0, self.layer.inputs, code.lanes) as channel:
-            target = floats + channel
+            sources, target = [row + channel for row in rows], first + channel
             _both_ways(
                 _transform_inputs,
-                lambda y, x: (rows[y] + channel + columns[x]).load(),
+                lambda y, x: (sources[y] + columns[x]).load(),
                 lambda y, x, value: (target + (y * SIDE + x) * self.plane).store(value),
             )
-        if self.integers:
-            self._round(floats, own, self.norms + slot * POSITIONS)
-
-    def _round(self, floats: Value, integers: Value, norms: Value) -> None:
-        """Several positions at a time, so that none waits for its own last result."""
-        code, factors = self.code, self.norms + self.layer.block * POSITIONS + LINE
-        with code.loop(0, POSITIONS, SIDE) as first:
-            source, squares = floats + first * self.plane, [code.constant(0, code.floats)] * SIDE
-            with code.loop(0, self.layer.inputs, code.lanes, carried=squares) as channel:
-                values = [(source + channel + n * self.plane).load() for n in range(SIDE)]
-                squares[:] = (value.times_plus(value, total) for value, total in zip(values, squares, strict=True))
-            for n, total in enumerate(squares):
-                (factors + first + n).store(total.total())
-        for start in range(0, POSITIONS, code.lanes):
-            norm = code.intrinsic("sqrt", code.floats, (factors + start).load()).at_least(LEAST_NORM)
-            (norms + start).store(norm)
-            (factors + start).store(code.constant(NORM, code.floats) / norm)
-        with code.loop(0, POSITIONS, SIDE) as first:
-            source, target = floats + first * self.plane, integers + first * self.plane
-            scales = [(factors + first + n).load(FLOAT).splat() for n in range(SIDE)]
-            with code.loop(0, self.layer.inputs, code.lanes) as channel:
-                for n, scale in enumerate(scales):
-                    words = (
-                        (source + channel + n * self.plane)
-                        .load()
-                        .times_plus(scale, ROUNDER)
-                        .cast("bitcast", code.words)
-                    )
-                    (target + (channel >> 1) + n * self.plane).store(words.cast("trunc", f"<{code.lanes} x i16>"))
 
     def multiply(self, count: Value) -> None:
-        layer = self.layer
-        depth = layer.inputs >> int(self.integers)
+        spare, stride = self.products + scratch_words(self.plane), self.step.source.pixel
         with self.code.loop(0, POSITIONS) as position:
             source, target = self.transformed + position * self.plane, self.products + position * self.plane
-            weights, scales = layer.weights + position * depth * layer.outputs, layer.scales + position * layer.outputs
-            self.code.call(layer.multiply, source, weights, scales, target, count, depth, self.stride, layer.outputs)
+            self.layer.call_multiply(position, source, target, spare, count, stride)
 
     def transform_products(self, tile: Value, slot: Value) -> None:
         code, step, slope = self.code, self.step, self.layer.slope.splat()
@@ -170,24 +126,21 @@ class _Block:
         columns = [(x < step.width).choose(x, step.width + 1) * step.target.pixel for x in xs]
         addend_rows = [step.addend.row_at(self.table, y.at_most(step.height - 1)) for y in ys]
         addend_columns = [x.at_most(step.width - 1) * step.addend.pixel for x in xs]
-        first, norms = self.products + slot * self.layer.outputs, self.norms + slot * POSITIONS
+        first = self.products + slot * self.layer.outputs
         with code.loop(0, self.layer.outputs, code.lanes) as channel:
             source, bias = first + channel, (self.layer.bias + channel).load()
-
-            def read(y: int, x: int) -> Value:
-                value = (source + (y * SIDE + x) * self.plane).load()
-                return value * (norms + (y * SIDE + x)).load(FLOAT).splat() if self.integers else value
+            addends, targets = ([row + channel for row in group] for group in (addend_rows, rows))
 
             def write(y: int, x: int, value: Value) -> None:
-                value = value + bias + (addend_rows[y] + channel + addend_columns[x]).load()
-                (rows[y] + channel + columns[x]).store(rectified(value, slope))
+                value = value + bias + (addends[y] + addend_columns[x]).load()
+                (targets[y] + columns[x]).store(rectified(value, slope))
 
-            _both_ways(_transform_products, read, write)
+            _both_ways(_transform_products, lambda y, x: (source + (y * SIDE + x) * self.plane).load(), write)
 
 
-def winograd(code: Code, plane: int, integers: bool) -> None:
+def winograd(code: Code, plane: int) -> None:
     """The first row is a multiple of `TILE` times the dilation."""
-    block = _Block(code, plane, integers)
+    block = _Block(code, plane)
     tiles = block.tiles_along(block.stop - block.start) * block.across
     with code.loop(0, tiles, block.layer.block) as first:
         count = (tiles - first).at_most(block.layer.block)
