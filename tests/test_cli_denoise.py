@@ -17,10 +17,10 @@ def calls(tmp_path, monkeypatch):
     seen = []
 
     def restore(image, sigma=None, **options):
-        seen.append({"sigma": sigma, **options})
+        seen.append({"sigma": sigma if sigma is None or sigma.ndim > 1 else sigma.tolist(), **options})
         return SimpleNamespace(image=image // 2, summary="halved")
 
-    monkeypatch.setattr("ffdenoise.inference.pipeline.restore", restore)
+    monkeypatch.setattr("ffdenoise.api.restore", restore)
     monkeypatch.setattr("ffdenoise.checkpoints.catalog.fingerprint", lambda model: f"weights of {model}")
     monkeypatch.chdir(tmp_path)
     for name in "abc":
@@ -36,9 +36,12 @@ def test_one_file_with_the_defaults(calls, capsys):
     assert denoise("in/a.png") == 0
     assert read_image("denoised/a.png").max() == 50
     assert capsys.readouterr() == (f"{Path('in/a.png')} -> {Path('denoised/a.png')}: halved\n", "")
-    assert calls == [
-        {"sigma": None, "noise_map": None, "model": "auto", "device": None, "strength": 1, "data_range": None}
-    ]
+    (call,) = calls
+    assert {key: value for key, value in call.items() if value is not None} == {
+        "axes": "NYXS",
+        "model": "auto",
+        "strength": 1,
+    }
 
 
 @pytest.mark.parametrize(
@@ -57,7 +60,7 @@ def test_options_reach_the_network(calls, words, expected):
 
 @pytest.mark.parametrize(
     "words",
-    ["--sigma -1", "--sigma nan", "--sigma 1,,2", "--strength 1.5", "--data-range 0", "--sigma 1 --noise-map m"],
+    ["--sigma -1", "--sigma nan", "--sigma 1,,2", "--strength 11", "--data-range 0", "--sigma 1 --noise-map m"],
 )
 def test_a_bad_option_is_one_line(words, capsys):
     with pytest.raises(SystemExit, match="2"):
@@ -111,7 +114,7 @@ def test_a_second_run_skips_unless_a_setting_changed(calls, capsys, change):
 def test_a_noise_map_counts_by_its_contents(calls):
     np.save("m.npy", np.full((6, 7), 3))
     assert denoise("in/a.png --noise-map m.npy") == 0
-    assert np.array_equal(calls[0]["noise_map"], np.full((6, 7), 3))
+    assert np.array_equal(calls[0]["sigma"], np.full((6, 7), 3))
     np.save("m.npy", np.full((6, 7), 4))
     assert denoise("in/a.png --noise-map m.npy") == 1
 

@@ -39,7 +39,7 @@ def test_the_script_writes_the_references_files_and_reports_what_it_saved(tmp_pa
         (psnr(noisy, clean), psnr(result, clean)), abs=0.006
     )
     assert reported("denoised") > reported("noisy") + 7
-    assert np.abs(denoise(noisy, 25, device="cpu").astype(int) - result).mean() < 1e-3
+    assert np.abs(denoise(noisy * 1.0, 25, data_range=255, device="cpu").round().clip(0, 255) - result).mean() < 1e-3
     assert np.abs(read_image("ffdnet_diff.png") - (127.5 + 2 * (result.astype(int) - clean)).clip(0, 255)).max() <= 0.5
     figure = read_image("in_plt_25.png")
     top, left = np.argwhere((figure[30:] != 255).any(axis=2))[0] + (30, 0)

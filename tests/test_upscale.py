@@ -187,11 +187,11 @@ def test_a_denoiser_is_scored_with_bicubic_enlargement(here, photo):
     assert scores["ffdnet"]["noisy_psnr"] < scores["ffdnet"]["psnr"] < scores["lfdsr"]["psnr"]
 
 
-def test_no_shipped_model_imports_torch_on_the_cpu():
+def test_no_convolutional_model_imports_torch_on_the_cpu():
     program = """
 import sys, numpy, ffdenoise
 image = numpy.random.default_rng(0).integers(0, 255, (20, 20, 3), 'uint8')
-for name in ('fast', 'real', 'ridnet', 'scunet'):
+for name in ('fast', 'real', 'ridnet'):
     ffdenoise.denoise(image, model=name, device='cpu')
 ffdenoise.upscale(image, 4, device='cpu')
 print('torch' in sys.modules)

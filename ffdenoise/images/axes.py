@@ -14,8 +14,8 @@ def guess_axes(shape: tuple[int, ...]) -> str:
     if len(shape) == 2:
         return "YX"
     batch, (first, middle, last) = "N" * (len(shape) - 3), shape[-3:]
-    if last <= 4:
-        return batch + ("YXS" if last > 2 else "YXC")
+    if last <= 4 or (first <= 4 and last <= 8 and middle != last):
+        return batch + ("YXS" if last in (3, 4) else "YXC")
     if first <= 4:
         return batch + ("SYX" if first == 3 else "CYX")
     if first != last and (middle == last or (first != middle and 2 * first <= min(middle, last))):
