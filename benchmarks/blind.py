@@ -1,4 +1,4 @@
-"""Noise estimation and blind denoising: BFFDNet's experiments, then real, varying and unusual noise."""
+"""Noise estimation and blind denoising: BFFDNet's experiments, then the default beside the true noise."""
 
 import argparse
 from collections.abc import Callable, Iterator, Sequence
@@ -14,7 +14,7 @@ from benchmarks.sets import each, load_set, score
 from benchmarks.timing import noisy_photo, print_table, race
 from ffdenoise.evaluation.paper_estimate import paper_estimate
 from ffdenoise.evaluation.protocol import psnr, quantized
-from ffdenoise.images import from_unit, to_unit
+from ffdenoise.images import to_unit
 from ffdenoise.noise.gaussian import add_gaussian_noise
 
 Roots = Sequence[Path]
@@ -75,7 +75,7 @@ def accuracy(roots: Roots) -> None:
     rows = [
         [name, *rmse(estimates(method, images, levels, clipped=True), levels)] for name, method in ESTIMATORS.items()
     ]
-    print_table(["RMSE, BSD68, clipped to 8 bits", *levels], [*rows, ["Target", "1.25", "0.8", "0.9", "1.5", "2.5"]])
+    print_table(["RMSE, BSD68, clipped to 8 bits", *levels], rows)
 
 
 def against_true_sigma(roots: Roots) -> None:
@@ -118,28 +118,6 @@ def varying(roots: Roots) -> None:
     print_table(["Noise", "Peer", "Its PSNR", "No options"], rows)
 
 
-def real(roots: Roots) -> None:
-    def gain(pair: np.ndarray) -> list[float]:
-        clean, noisy = np.split(pair, 2, axis=2)
-        return [psnr(to_unit(image), to_unit(clean)) for image in (noisy, ffdenoise.denoise(noisy))]
-
-    kodak = load_set(roots, "Kodak24")
-    shared = [from_unit(to_unit(image) + add_gaussian_noise(0 * image[..., :1], 15), np.uint8) for image in kodak]
-    sets = {name: load_set(roots, name) for name in ("CC15", "SIDD40")}
-    sets["Kodak24, clean"] = [np.dstack([image, image]) for image in kodak]
-    sets["Kodak24, the same sigma-15 noise in R, G and B"] = [
-        np.dstack(pair) for pair in zip(kodak, shared, strict=True)
-    ]
-    rows = ([name, *(f"{mean:.2f}" for mean in each(gain, pairs).mean(axis=0))] for name, pairs in sets.items())
-    print_table(["PSNR", "Input", "No options"], rows)
-    found = {
-        "`estimate_noise`": each(ffdenoise.estimate_noise, shared),
-        "Eigenvalue": each(eigenvalue_estimate, shared),
-    }
-    rows = ([name, *(f"{value:.1f}" for value in (row.mean(), row.min(), row.max()))] for name, row in found.items())
-    print_table(["Estimates of that shared noise", "Mean", "Lowest", "Highest"], rows)
-
-
 def cost(roots: Roots) -> None:
     def rows() -> Iterator[list[str]]:
         for height, width, channels in [(850, 1200, 1), (850, 1200, 3), (1500, 2000, 1), (1500, 2000, 3)]:
@@ -157,7 +135,7 @@ def cost(roots: Roots) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (paper, accuracy, against_true_sigma, varying, real, cost)}
+    parts = {part.__name__: part for part in (paper, accuracy, against_true_sigma, varying, cost)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("roots", nargs="+", type=Path, help="the folders that hold the standard sets")
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
