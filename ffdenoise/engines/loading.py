@@ -9,10 +9,9 @@ from functools import lru_cache
 from pathlib import Path
 
 from ffdenoise.checkpoints.catalog import WEIGHTS, Model, locate
+from ffdenoise.engines import locks
 from ffdenoise.engines.backend import Backend
-from ffdenoise.engines.locks import fork_safe_lock
-
-_loading = fork_safe_lock()
+from ffdenoise.engines.stored import stored_backend
 
 
 def load_backend(model: Model, *, channels: int, device: object = None, view: str = "") -> Backend:
@@ -27,7 +26,7 @@ def load_backend(model: Model, *, channels: int, device: object = None, view: st
         # A training run may replace the file at any time.
         path, status = path.resolve(), path.stat()
         version = status.st_mtime_ns, status.st_size, status.st_ino
-    with _loading:
+    with locks.loading:
         return _load(path, version, None if device is None else str(device), view)
 
 
@@ -54,8 +53,6 @@ def _may_have_cuda() -> bool:
 
 @lru_cache(maxsize=12)
 def _load(path: Path, version: object, device: str | None, view: str) -> Backend:
-    from ffdenoise.engines.stored import stored_backend
-
     if (device == "cpu" or (device is None and not _may_have_cuda())) and (backend := stored_backend(path, view)):
         return backend
 

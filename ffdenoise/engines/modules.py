@@ -8,7 +8,6 @@ from torch import nn
 from ffdenoise.checkpoints.building import check_finite
 from ffdenoise.checkpoints.store import network_inside
 from ffdenoise.engines.backend import Backend
-from ffdenoise.engines.cpu.backend import CpuBackend
 from ffdenoise.engines.devices import torch_device
 from ffdenoise.engines.torch_backend import TorchBackend
 from ffdenoise.engines.tracing import UnsupportedError, tensors_of, trace
@@ -21,6 +20,8 @@ def network_backend(network: Network, *, device: str | None, view: str) -> Backe
     network, place = network.folded(), torch_device(device)
     network = network.view(view) if view else network
     if place.type == "cpu":
+        from ffdenoise.engines.cpu.backend import CpuBackend
+
         with suppress(UnsupportedError):
             return CpuBackend(trace(network), tensors_of(network))
     return TorchBackend(network, place)

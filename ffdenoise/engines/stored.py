@@ -14,7 +14,7 @@ from typing import Any
 from safetensors import SafetensorError
 
 from ffdenoise.checkpoints.catalog import WEIGHTS, shipped_description, shipped_tensors
-from ffdenoise.engines.cpu.backend import CpuBackend
+from ffdenoise.engines.backend import Backend
 from ffdenoise.files import atomic_write
 
 log = logging.getLogger(__name__)
@@ -56,10 +56,13 @@ def write_programs(weights: Path, views: dict[str, Any]) -> None:
         temporary.write_text(program_text(weights, views))
 
 
-def stored_backend(weights: Path, view: str) -> CpuBackend | None:
+def stored_backend(weights: Path, view: str) -> Backend | None:
     """With no `view`, the first."""
     if weights.suffix.lower() != ".safetensors" or not (path := program_path(weights)).is_file():
         return None
+    # Not at the top, since writing programs and running on a GPU need no LLVM.
+    from ffdenoise.engines.cpu.backend import CpuBackend
+
     try:
         stored = json.loads(path.read_bytes())
         program = stored["views"].get(view or next(iter(stored["views"]), None))

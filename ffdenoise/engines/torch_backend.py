@@ -12,7 +12,6 @@ import torch
 
 from ffdenoise.engines.backend import Signature, TileLimits
 from ffdenoise.engines.devices import free_bytes, memory_format
-from ffdenoise.engines.locks import fork_safe_lock
 from ffdenoise.networks import Network
 from ffdenoise.networks.layers import GlobalMean
 
@@ -21,7 +20,7 @@ BYTES_PER_PIXEL = {"ridnet": 4096, "scunet": 6144, "lfdsr": 1536}
 TILE_PIXELS = {"scunet": 2048 * 1024}
 """CUDA's attention takes at most 65,535 windows of 8x8. This is half of that, since tiles are padded."""
 
-_flags_lock = fork_safe_lock()
+_flags_lock = threading.Lock()
 
 
 def signature_of(network: Network) -> Signature:

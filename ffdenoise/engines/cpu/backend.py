@@ -7,12 +7,12 @@ from typing import Any, Self
 import numpy as np
 
 from ffdenoise.cores import usable_cores
+from ffdenoise.engines import locks
 from ffdenoise.engines.backend import TileLimits
 from ffdenoise.engines.cpu.forms import Form, host_forms, runs_here
 from ffdenoise.engines.cpu.fusion import fuse
 from ffdenoise.engines.cpu.schedule import Port, Schedule
 from ffdenoise.engines.cpu.weights import Prepared, prepare
-from ffdenoise.engines.locks import fork_safe_lock
 from ffdenoise.engines.program import Node, needed_for, read_program
 from ffdenoise.errors import InputError
 
@@ -20,8 +20,6 @@ STRIP_WIDTH, STRIP_PIXELS = 1056, 1056 * 1400
 """The width bounds the rows that are alive at once, and the area the arrays around the engine."""
 SCHEDULES = 32
 Values = dict[Node, np.ndarray]
-
-_preparing = fork_safe_lock()
 
 
 class _Network:
@@ -47,7 +45,7 @@ class _Network:
     def _schedule(
         self, nodes: list[Node], known: tuple[Port, ...], wanted: tuple[Port, ...], image: tuple[int, int], coarse: bool
     ) -> Schedule:
-        with _preparing:
+        with locks.preparing:
             schedule = self._schedules.pop(key := (known, wanted, image, coarse), None)
             if schedule is None:
                 computed = set(nodes) - {port.node for port in known}

@@ -1,4 +1,4 @@
-"""From a kernel's Python function to machine code, in memory. One thread at a time may be in here."""
+"""From a kernel's Python function to machine code, in memory. Callers hold `locks.preparing`."""
 
 from collections.abc import Callable, Hashable
 from functools import cache
