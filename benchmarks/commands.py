@@ -20,7 +20,8 @@ from ffdenoise.inference.tiling import as_planes, padded_sides
 
 COMMAND = ["-m", "ffdenoise"]
 DENOISE = [*COMMAND, "denoise", "--overwrite"]
-INPUTS = {"160x120": "thumb.png", "1 megapixel": "1.png", "24 megapixels": "24.jpg", "500 small files": "many"}
+INPUTS = {"thumb.png": "160x120", "1.png": "1 megapixel", "24.jpg": "24 megapixels", "many": "500 small files"}
+MODELS = ("ffdnet", "fast", "real", "ridnet", "scunet", "lfdsr", "estimate")
 SIZES = {"thumb.png": (160, 120), "small.png": (500, 500), "1.png": (1230, 815), "6.png": (3000, 2000)}
 SIZES |= {"24.jpg": (6016, 4000)} | {f"many/{n}.png": (180 + n % 37, 130 + n % 23) for n in range(500)}
 Rows = Iterator[list[str]]
@@ -30,17 +31,19 @@ def write_photo(path: Path, width: int, height: int) -> None:
     write_image(path, noisy_photo(height, width, 3))
 
 
-def measure(words: list[object], folder: Path) -> tuple[float, float]:
+def measure(words: list[object], folder: Path, package: Path = ROOT) -> tuple[float, float]:
     """Seconds and megabytes: the median of three runs, or a single one if it is long."""
-    first = run_process(words, folder)
-    return first if first[0] > 2 else sorted([first, *(run_process(words, folder) for _ in range(2))])[1]
+    first = run_process(words, folder, package=package)
+    return (
+        first if first[0] > 2 else sorted([first, *(run_process(words, folder, package=package) for _ in range(2))])[1]
+    )
 
 
 def cell(words: list[object], folder: Path) -> str:
     return "{:.2f} s, {:.0f} MB".format(*measure(words, folder))
 
 
-def against_the_script(folder: Path) -> Rows:
+def against_the_script(folder: Path, options: argparse.Namespace) -> Rows:
     test = [ROOT / "test_ffdnet.py", "--input", "small.png"]
     cases: list[tuple[str, list[object], str, str]] = [
         ("`denoise`, 500x500", [*DENOISE, "small.png"], "small.png", "4x, 4x"),
@@ -52,6 +55,19 @@ def against_the_script(folder: Path) -> Rows:
         peer, ours = peers[source], measure(words, folder)
         cells = ["{:.2f} s, {:.0f} MB".format(*each) for each in (peer, ours)]
         yield [name, *cells, f"{peer[0] / ours[0]:.1f}x, {peer[1] / ours[1]:.1f}x", target]
+
+
+def against_a_release(folder: Path, options: argparse.Namespace) -> Rows:
+    cases: dict[str, list[object]] = {
+        "500x500": [*DENOISE, "small.png"],
+        "24 megapixels": [*DENOISE, "24.jpg"],
+        "`ridnet`, 6 megapixels": [*DENOISE, "6.png", "--model=ridnet"],
+        "`lfdsr`, 6 megapixels": [*COMMAND, "upscale", "--overwrite", "6.png", "--model=lfdsr"],
+        "`scunet`, 1 megapixel": [*DENOISE, "1.png", "--model=scunet"],
+    }
+    for name, words in cases.items():
+        old, new = (measure(words, folder, package) for package in (options.release, ROOT))
+        yield [name, *("{:.2f} s, {:.0f} MB".format(*each) for each in (old, new)), f"{old[0] / new[0]:.2f}x"]
 
 
 def network_seconds(folder: Path, models: list[tuple[str, str]]) -> float:
@@ -68,21 +84,14 @@ def network_seconds(folder: Path, models: list[tuple[str, str]]) -> float:
     return seconds
 
 
-def against_the_network(folder: Path) -> Rows:
+def against_the_network(folder: Path, options: argparse.Namespace) -> Rows:
     for model in ("ffdnet", "fast"):
         for flags, models in ((["--sigma", "25"], [(model, "")]), ([], [(model, ""), ("real", "estimator")])):
-            ratios = []
-            for _ in range(3):
-                shutil.rmtree(folder / "denoised", ignore_errors=True)
-                whole = run_process([*DENOISE, "many", "--model", model, *flags], folder)[0]
-                ratios.append((whole / (bare := in_another_process(network_seconds, folder, models)), bare, whole))
-            ratio, bare, whole = sorted(ratios)[1]
-            yield [
-                f"`{model}`, sigma {'given' if flags else 'estimated'}",
-                f"{bare:.2f}",
-                f"{whole:.2f}",
-                f"{ratio - 1:.0%}",
-            ]
+            shutil.rmtree(folder / "denoised", ignore_errors=True)
+            whole = run_process([*DENOISE, "many", "--model", model, *flags], folder)[0]
+            bare = in_another_process(network_seconds, folder, models)
+            name = f"`{model}`, sigma {'given' if flags else 'estimated'}"
+            yield [name, f"{bare:.2f}", f"{whole:.2f}", f"{whole / bare - 1:.0%}"]
 
 
 def python_seconds(path: Path, function: str, options: dict[str, str]) -> float:
@@ -101,34 +110,25 @@ def in_another_process(function: Callable[..., float], *arguments: object) -> fl
         return pool.submit(function, *arguments).result()
 
 
-def every_model(folder: Path) -> Rows:
-    cases = {f"`{model}`": ("denoise", {"model": model}) for model in ("ffdnet", "fast", "real", "ridnet", "scunet")}
-    for name, (function, options) in (
-        cases | {"`lfdsr`, x2": ("upscale", {"model": "lfdsr"}), "`estimate`": ("estimate_noise", {})}
-    ).items():
-        words: list[object] = [
-            *COMMAND,
-            function.partition("_")[0],
-            *(f"--model={model}" for model in options.values()),
-        ]
-        words += ["--overwrite"] * (function != "estimate_noise")
-        yield [name, "Command", *(cell([*words, source], folder) for source in INPUTS.values())]
-        times = (in_another_process(python_seconds, folder / source, function, options) for source in INPUTS.values())
+def every_model(folder: Path, options: argparse.Namespace) -> Rows:
+    for model in options.models:
+        function = {"lfdsr": "upscale", "estimate": "estimate_noise"}.get(model, "denoise")
+        keywords = {} if model == "estimate" else {"model": model}
+        words = [*COMMAND, function.partition("_")[0], *[f"--model={model}", "--overwrite"] * bool(keywords)]
+        yield [f"`{model}`", "Command", *(cell([*words, source], folder) for source in options.inputs)]
+        times = (in_another_process(python_seconds, folder / source, function, keywords) for source in options.inputs)
         yield ["", "Python", *(f"{seconds:.3f} s" if seconds < 1 else f"{seconds:.2f} s" for seconds in times)]
 
 
-def other_commands(folder: Path) -> Rows:
-    for source in list(INPUTS.values())[:3]:
+def other_commands(folder: Path, options: argparse.Namespace) -> Rows:
+    for source in set(INPUTS) - {"many"}:
         (folder / f"{source}.set").mkdir()
         shutil.copy(folder / source, folder / f"{source}.set")
-    sets = [f"{source}.set" if source != "many" else source for source in INPUTS.values()]
-    prepare = [ROOT / "prepare_patches.py", "--overwrite", "--valset_dir", sets[0], "--trainset_dir"]
+    sets = [f"{source}.set" if source != "many" else source for source in options.inputs]
+    prepare = [ROOT / "prepare_patches.py", "--overwrite", "--valset_dir", "thumb.png.set", "--trainset_dir"]
     train = [ROOT / "train.py", "--preset", "fast-color", "--steps", 20, "--epochs", 1, "--log_dir"]
-    yield [
-        "`test_ffdnet.py`",
-        *(cell([ROOT / "test_ffdnet.py", "--input", s], folder) for s in [*INPUTS.values()][:3]),
-        "",
-    ]
+    test = [ROOT / "test_ffdnet.py", "--input"]
+    yield ["`test_ffdnet.py`", *("" if name == "many" else cell([*test, name], folder) for name in options.inputs)]
     yield ["`evaluate --sigma 25`", *(cell([*COMMAND, "evaluate", name, "--sigma", 25], folder) for name in sets)]
     degraded = (run_process([*COMMAND, "degrade", name, "-o", f"{name}.pairs"], folder) for name in sets)
     yield ["`degrade`", *("{:.2f} s, {:.0f} MB".format(*each) for each in degraded)]
@@ -137,21 +137,22 @@ def other_commands(folder: Path) -> Rows:
     yield ["`train.py`, 20 steps", *("{:.2f} s, {:.0f} MB".format(*each) for each in trained)]
 
 
-def without_images(folder: Path) -> Rows:
+def without_images(folder: Path, options: argparse.Namespace) -> Rows:
     for words in ("denoise --help", "models", "download", "export fast-color --overwrite"):
         yield [f"`{words}`", cell([*COMMAND, *words.split()], folder)]
 
 
-def huge(folder: Path) -> Rows:
+def huge(folder: Path, options: argparse.Namespace) -> Rows:
     in_another_process(write_photo, folder / "240.png", 20000, 12000)  # type: ignore[arg-type]
     yield ["`denoise`", cell([*DENOISE, "240.png"], folder)]
 
 
-TABLES: dict[str, tuple[list[str], Callable[[Path], Rows]]] = {
+TABLES: dict[str, tuple[list[str], Callable[[Path, argparse.Namespace], Rows]]] = {
     "script": (["Colour", "IPOL's way", "ffdenoise", "Gain: time, memory", "Target"], against_the_script),
-    "folder": (["500 small files", "Networks alone, s", "Command, s", "More by (15%)"], against_the_network),
-    "models": (["", "Through", *INPUTS], every_model),
-    "others": (["", *INPUTS], other_commands),
+    "release": (["Colour", "The earlier release", "Now", "Gain"], against_a_release),
+    "folder": (["500 small files", "Networks alone, s", "Command, s", "Overhead"], against_the_network),
+    "models": (["", "Through"], every_model),
+    "others": ([""], other_commands),
     "bare": (["Command", "Whole process"], without_images),
     "huge": (["Colour", "240 megapixels"], huge),
 }
@@ -159,15 +160,24 @@ TABLES: dict[str, tuple[list[str], Callable[[Path], Rows]]] = {
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--tables", nargs="+", choices=TABLES, default=list(TABLES)[:-1], help="`script` needs 14 GB")
-    tables = parser.parse_args().tables
+    parser.add_argument("--tables", nargs="+", choices=TABLES, default=["models", "bare"], help="`script` needs 14 GB")
+    parser.add_argument(
+        "--models", nargs="+", choices=MODELS, default=["fast", "real", "estimate"], help="for `models`"
+    )
+    parser.add_argument("--inputs", nargs="+", choices=INPUTS, default=list(INPUTS), help="for `models` and `others`")
+    parser.add_argument("--release", type=Path, help="for `release`: a checkout of an earlier version")
+    options = parser.parse_args()
+    if "release" in options.tables and not (options.release and (options.release / "ffdenoise").is_dir()):
+        parser.error("the `release` table needs --release, a folder that holds the package")
     # As after an install, where Python keeps its compiled modules.
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     with tempfile.TemporaryDirectory() as name:
         with ProcessPoolExecutor(1) as pool:
             list(pool.map(write_photo, [Path(name, file) for file in SIZES], *zip(*SIZES.values(), strict=True)))
-        for header, rows in map(TABLES.__getitem__, tables):
-            print_table(header, rows(Path(name)))
+        for table in options.tables:
+            header, rows = TABLES[table]
+            inputs = [INPUTS[source] for source in options.inputs if table in ("models", "others")]
+            print_table(header + inputs, rows(Path(name), options))
 
 
 if __name__ == "__main__":

@@ -42,7 +42,7 @@ def speed_row(name: str, model: str, image: np.ndarray) -> list[str]:
 
 
 def speed_rows(folder: Path) -> Iterator[list[str]]:
-    image = noisy_photo(576, 704, 3)
+    image = noisy_photo(320, 384, 3)
     papers = {"FFDNet": FFDNet(3), "RIDNet": RIDNet(3, **RELEASE), "SCUNet": SCUNet(3), "LFDSR, x2": LFDSR(3)}
     for name, network in papers.items():
         write_torch_file(path := folder / f"{name}.pth", {**describe(network, {}), "state_dict": network.state_dict()})

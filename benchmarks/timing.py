@@ -30,10 +30,11 @@ def race(rivals: Mapping[str, Callable[[], object]], *, rounds: int, warm_up: bo
     return {name: statistics.median(values[warm_up:]) for name, values in times.items()}
 
 
-def run_process(words: Sequence[object], folder: Path) -> tuple[float, float]:
-    """The seconds and the peak megabytes of a whole Python process."""
+def run_process(words: Sequence[object], folder: Path, *, package: Path = ROOT) -> tuple[float, float]:
+    """The seconds and the peak megabytes of a whole Python process, with the ffdenoise in the folder `package`."""
+    command, environment = [sys.executable, *map(str, words)], os.environ | {"PYTHONPATH": str(package.resolve())}
     started = time.perf_counter()
-    with subprocess.Popen([sys.executable, *map(str, words)], cwd=folder, stdout=subprocess.DEVNULL) as process:
+    with subprocess.Popen(command, cwd=folder, env=environment, stdout=subprocess.DEVNULL) as process:
         _, status, usage = os.wait4(process.pid, 0)
     if status:
         raise RuntimeError(f"{words} failed")

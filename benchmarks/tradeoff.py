@@ -64,6 +64,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("roots", nargs="+", type=Path, help="the folders that hold BSD68 and CBSD68")
     parser.add_argument("--authors", type=Path, default=Path("models"), help="the folder of IPOL's checkpoints")
+    parser.add_argument("--every", type=int, default=17, help="take one image in so many")
     arguments = parser.parse_args()
     figure, found = Figure(figsize=(10, 4), layout="constrained"), []
     for axes, (name, channels) in zip(figure.subplots(1, 2), SETS.items(), strict=True):
@@ -77,9 +78,9 @@ def main() -> None:
                 f"IPOL's on {way}": run for way, run in rivals(channels, "cpu", Path(folder), checkpoint).items()
             }
             runners |= {"BM3D": run_bm3d, "OpenCV's non-local means": run_means}
-            images = [image[:-1, :-1] for image in load_set(arguments.roots, name)[::8]]
+            images = [image[:-1, :-1] for image in load_set(arguments.roots, name)[:: arguments.every]]
             found.append(measure(runners, images))
-        draw(axes, f"Every eighth image of {name}", found[-1])
+        draw(axes, f"{len(images)} images of {name}", found[-1])
     figure.legend(*axes.get_legend_handles_labels(), loc="outside right center")
     figure.savefig(ROOT / "docs/images/tradeoff.png", dpi=100)
     rows = ([name, *(f"{each[name][0]:.0f} | {each[name][1]:.2f}" for each in found)] for name in found[0])
