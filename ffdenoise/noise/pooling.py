@@ -40,12 +40,12 @@ def _trust(logit: Array, live: Array) -> Array:
     """(N, M, 1) weights that sum to 1."""
     xp = namespace(logit)
     weight = xp.exp(5 * xp.tanh(logit / 5)) * live
-    return weight / (weight.sum(axis=1, keepdims=True) + TINY)
+    return weight / weight.sum(axis=1, keepdims=True).clip(TINY, None)
 
 
 def _among(basis: Array, values: Array, weight: Array) -> tuple[Array, Array]:
     """For each cell, the weighted mean of `values` over the cells that share its knots, and their total weight."""
-    mass = basis.mT @ weight + 1e-9
+    mass = (basis.mT @ weight).clip(1e-9, None)
     return basis @ (basis.mT @ (values * weight) / mass), basis @ mass
 
 

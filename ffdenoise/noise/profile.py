@@ -21,6 +21,7 @@ BANDS = 10
 """For luma, and for chroma: the total, the finest diagonal detail, then detail down and across at 4 scales."""
 SPECTRUM_FLOOR = 0.003
 TINY = 1e-18
+"""Divisors are clipped to it, not raised by it: ONNX's optimiser drops the addition of so small a number."""
 
 
 class Profile(NamedTuple):
@@ -84,7 +85,7 @@ def cell_means(image: Array) -> Array:
 
 
 def weighted_mean(values: Array, weight: Array) -> Array:
-    return (values * weight).sum(axis=-1, keepdims=True) / (weight.sum(axis=-1, keepdims=True) + TINY)
+    return (values * weight).sum(axis=-1, keepdims=True) / weight.sum(axis=-1, keepdims=True).clip(TINY, None)
 
 
 def measure_cells(image: Array, usable: Array = 1) -> Cells:
@@ -102,14 +103,14 @@ def measure_cells(image: Array, usable: Array = 1) -> Cells:
     limits = xp.stack([xp.amin(flat, axis=1), xp.amax(flat, axis=1)], axis=1)
     shares = [cell_means(as_float(image == limits[:, end, None, None, None], image)).mean(axis=1) for end in (0, 1)]
     darkest = xp.amin(xp.where(live > 0, brightness, limits[:, 1, None, None]), axis=2, keepdims=True)
-    unit = xp.exp(weighted_mean(xp.log(roughness + TINY), live))
+    unit = xp.exp(weighted_mean(xp.log(roughness.clip(TINY, None)), live))
     return Cells(brightness, roughness, xp.stack(shares, axis=1), live, limits, darkest, unit)
 
 
 def tone(brightness: Array, darkest: Array, unit: Array) -> Array:
     """The position of (N, C, M) values among the tone knots."""
     position = namespace(brightness).log(1 + ((brightness - darkest) / unit).clip(0, None)) / TONE_STEP
-    return position.clip(0, TONE_KNOTS - 1.001)
+    return position.clip(0.0, TONE_KNOTS - 1.001)
 
 
 def tents(position: Array, knots: int, *, tail: float = 0) -> Array:
@@ -134,10 +135,10 @@ def cell_places(rows: Array, columns: Array) -> Array:
     return (place_tents(rows)[:, None, :, None] * place_tents(columns)[None, :, None, :]).reshape(-1, PLACE_KNOTS**2)
 
 
-def tabulate(values: Array, weight: Array, position: Array, *, prior: float = TINY) -> Array:
+def tabulate(values: Array, weight: Array, position: Array, *, prior: float = 0) -> Array:
     """(N, C, TONE_KNOTS): the weighted means of cells' values near each knot, drawn towards zero by `prior`."""
     kernel = tents(position, TONE_KNOTS, tail=0.004) * weight[..., None]
-    return (kernel * values[..., None]).sum(axis=2) / (kernel.sum(axis=2) + prior)
+    return (kernel * values[..., None]).sum(axis=2) / (kernel.sum(axis=2) + prior).clip(TINY, None)
 
 
 def look_up(table: Array, position: Array) -> Array:
