@@ -29,7 +29,7 @@ def add_file_arguments(parser: argparse.ArgumentParser, *, default_folder: str) 
         "--data-range",
         type=number(lambda value: value > 0, "above 0"),
         metavar="R",
-        help="the value of white (default: 255 for 8 bits, else what the data spans)",
+        help="the value of white; with --sigma, gives the network's own result (never needed)",
     )
     add("--device", metavar="D", help="cpu, cuda, cuda:1, ... (default: the best at hand)")
     add("-r", "--recursive", action="store_true", help="include subfolders, and mirror the tree")

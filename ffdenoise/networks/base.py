@@ -85,9 +85,10 @@ class Network(nn.Module):
             return image
         if not self.mirrors:
             return functional.pad(image, (0, columns, 0, rows), mode="replicate")
-        for axis, more in ((2, rows), (3, columns)):
+        for axis in (2, 3):
             side = image.shape[axis]
-            index = torch.arange(side + more, device=image.device)
+            # As a plain product, the padded side keeps the exporter's symbolic shapes simple.
+            index = torch.arange((side + self.multiple - 1) // self.multiple * self.multiple, device=image.device)
             index = index - index // (2 * side) * (2 * side)
             image = image.index_select(axis, torch.minimum(index, 2 * side - 1 - index))
         return image
