@@ -20,7 +20,7 @@ from ffdenoise.errors import InputError
 from ffdenoise.inference.tiling import plan_tiles
 
 CPU = torch.device("cpu")
-IMAGE, SIGMA = np.zeros((1, 8, 8), np.float32), np.zeros((1, 1, 1), np.float32)
+IMAGE, SIGMA = np.zeros((1, 1, 8, 8), np.float32), np.zeros((1, 1, 1, 1), np.float32)
 
 
 def python(code, *folders):

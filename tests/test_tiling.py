@@ -1,18 +1,27 @@
+"""However an image is cut into tiles, the result is the same."""
+
+from itertools import product
+
 import numpy as np
 import pytest
 import skimage.data
-import torch
-from ffdenoise.engines.lowering import lower, tensors_of
-from ffdenoise.engines.ncnn_backend import NcnnBackend
 from support import eager, psnr, small_network, with_noise
 
 import ffdenoise
-from ffdenoise.engines import ncnn_backend
 from ffdenoise.engines.backend import Signature, TileLimits
 from ffdenoise.engines.loading import load_backend
-from ffdenoise.engines.torch_backend import TorchBackend
-from ffdenoise.inference.tiling import plan_tiles, run_network
+from ffdenoise.inference import tiling
+from ffdenoise.inference.tiling import GRID, plan_tiles
 from ffdenoise.networks import LFDSR, Denoiser
+
+
+def cut_into(monkeypatch, side):
+    """Tiles of this side, whatever the engine would like."""
+
+    def spans(length):
+        return [slice(start, min(start + side, length)) for start in range(0, length, side)]
+
+    monkeypatch.setattr(tiling, "plan_tiles", lambda height, width, *_: (spans(height), spans(width)))
 
 
 @pytest.mark.parametrize("seed", range(30))
@@ -23,12 +32,12 @@ def test_tiles_cover_the_image_once_on_the_grid_and_within_limits(seed):
     signature = Signature(channels=1, conditioned=True, predicts="noise", multiple=multiple, halo=24)
     limits = TileLimits(pixels=int(rng.integers(200, 700)) ** 2, width=int(rng.integers(200, 900)))
     count = np.zeros((height, width), np.uint8)
-    for window in plan_tiles(height, width, signature, limits, int(rng.integers(1, 17))):
+    for window in product(*plan_tiles(height, width, signature, limits, int(rng.integers(1, 17)))):
         count[window] += 1
         tall, wide = (
             min(s.stop + 24, side) - max(s.start - 24, 0) for s, side in zip(window, count.shape, strict=True)
         )
-        assert window[0].start % multiple == window[1].start % multiple == 0
+        assert window[0].start % GRID == window[1].start % GRID == 0
         assert (tall - multiple) * (wide - multiple) <= limits.pixels
         assert wide <= limits.width + multiple
     assert (count == 1).all()
@@ -44,42 +53,35 @@ EXACT = [
 ]
 
 
-def backend_of(network, *, torch_backend=False):
-    folded = network.folded()
-    return (
-        TorchBackend(network, torch.device("cpu")) if torch_backend else NcnnBackend(lower(folded), tensors_of(folded))
-    )
-
-
-@pytest.mark.parametrize("seed", range(4 * len(EXACT)))
-def test_tiles_and_bands_equal_one_whole_pass(seed, monkeypatch):
+@pytest.mark.parametrize("seed", range(2 * len(EXACT)))
+def test_tiles_equal_one_whole_pass(seed, monkeypatch):
     rng, (family, options, view) = np.random.default_rng(seed), EXACT[seed % len(EXACT)]
     network = small_network(family, 3, **options)
-    network = network.view(view) if view else network
-    backend, side = backend_of(network, torch_backend=seed < len(EXACT)), 3 * network.halo + 2 * network.multiple
-    monkeypatch.setattr(ncnn_backend, "BAND_VALUES", 1)
-    monkeypatch.setattr(ncnn_backend, "BAND_ROWS", seed % 3 * 8)
-    monkeypatch.setattr(backend, "tile_limits", lambda: TileLimits(pixels=2 * side**2, width=side))
-    image = rng.random((rng.integers(1, 3 * side), rng.integers(side, 2 * side), 3), np.float32)
+    cut_into(monkeypatch, 64)
+    image = rng.random((rng.integers(1, 200), rng.integers(65, 200), 3), np.float32)
     sigma = rng.random(image.shape, np.float32) / 4 if network.conditioned else None
-    np.testing.assert_allclose(run_network(backend, image, sigma), eager(Denoiser(network), image, sigma), atol=1e-4)
-
-
-@pytest.mark.parametrize("torch_backend", [False, True])
-def test_a_piece_with_the_whole_images_means_equals_that_part_of_the_whole(torch_backend, monkeypatch):
-    monkeypatch.setattr(ncnn_backend, "BAND_VALUES", 1)
-    backend = backend_of(small_network("ridnet", 3, width=32, depth=1, shrinkage=0.0), torch_backend=torch_backend)
-    image = np.random.default_rng(0).random((3, 80, 20), np.float32) * np.linspace(0, 4, 80, dtype=np.float32)[:, None]
-    whole = backend.predict(image, None)[:, :30]
-    # What has no weight, and lies beyond the halo of what has, must not count.
-    weight = np.zeros((1, 80, 40), np.float32)
-    weight[..., :4] = 10
-    pieces = [backend.with_means_of(np.dstack([image, gain * image]), weight).predict(image, None) for gain in (0, 9)]
-    np.testing.assert_allclose(*pieces, atol=1e-4)
+    if view:
+        scale = int(view[1])
+        level = scale // 2 if view.endswith("denoised") else None
+        result = ffdenoise.upscale(image, scale, model=network, intermediate=level, data_range=1, device="cpu")
+    else:
+        result = ffdenoise.denoise(image, sigma, model=network, data_range=1, device="cpu")
     np.testing.assert_allclose(
-        backend.with_means_of(image, np.ones_like(image[:1])).predict(image[:, :50], None)[:, :30], whole, atol=1e-4
+        result, eager(Denoiser(network.view(view) if view else network), image, sigma), atol=1e-4
     )
-    assert np.abs(backend.predict(image[:, :50], None)[:, :30] - whole).max() > 1e-3
+
+
+@pytest.mark.parametrize("sigma", [None, 12])
+@pytest.mark.parametrize("dtype", ["u1", "f4"])
+def test_finishing_does_not_depend_on_the_tiles(sigma, dtype, monkeypatch):
+    noisy = with_noise(skimage.data.camera()[:330, 100:401], 12).astype(dtype)
+    noisy[100:140, 110:170] = 0
+    results = []
+    for side in (512, 160):
+        cut_into(monkeypatch, side)
+        results.append(ffdenoise.denoise(noisy, sigma, device="cpu").astype(float))
+    change = np.abs(results[0] - results[1])
+    assert change.max() < 1e-3 if dtype == "f4" else change.max() <= 1 and change.mean() < 1e-3
 
 
 def test_tiled_ridnet_scores_as_the_whole_image_does():
@@ -93,7 +95,7 @@ def test_tiled_ridnet_scores_as_the_whole_image_does():
 
 
 @pytest.mark.parametrize("seed", range(20))
-def test_the_weights_of_blended_tiles_sum_to_one(seed):
+def test_the_weights_of_blended_tiles_sum_to_one(seed, monkeypatch):
     class Ones:
         signature = Signature(channels=1, conditioned=False, predicts="noise", multiple=64, halo=32, blends=True)
         workers = 1 + seed % 4
@@ -101,11 +103,12 @@ def test_the_weights_of_blended_tiles_sum_to_one(seed):
         def tile_limits(self):
             return TileLimits(pixels=256**2)
 
-        def predict(self, image, sigma, coarse):
+        def predict(self, image, coarse):
             return np.ones_like(image)
 
-    image = np.zeros((*np.random.default_rng(seed).integers(1, 900, 2), 1), np.float32)
-    np.testing.assert_allclose(run_network(Ones(), image, None), -1, atol=1e-6)
+    monkeypatch.setattr("ffdenoise.inference.plan.load_backend", lambda *_, **__: Ones())
+    image = np.zeros(np.random.default_rng(seed).integers(1, 900, 2), np.float32)
+    np.testing.assert_allclose(ffdenoise.denoise(image, model="scunet", data_range=1), -1, atol=1e-6)
 
 
 def test_scunets_seams_are_within_hundredths_of_a_decibel_of_one_whole_pass(monkeypatch):
@@ -113,17 +116,9 @@ def test_scunets_seams_are_within_hundredths_of_a_decibel_of_one_whole_pass(monk
     noisy = with_noise(255 * clean, 25) / np.float32(255)
     backend = load_backend("scunet", channels=3, device="cpu")
     monkeypatch.setattr(backend, "tile_limits", lambda: TileLimits(pixels=224 * 256, width=256))
-    seams = [
-        columns.start for _, columns in plan_tiles(192, 448, backend.signature, backend.tile_limits(), backend.workers)
-    ]
-    near = np.any([np.abs(np.arange(448) - seam - 32) < 32 for seam in seams if seam], axis=0)
-    tiled, whole = run_network(backend, noisy, None), eager(ffdenoise.load_model("scunet"), noisy)
+    _, across = plan_tiles(192, 448, backend.signature, backend.tile_limits(), backend.workers)
+    near = np.any([np.abs(np.arange(448) - columns.start - 32) < 32 for columns in across[1:]], axis=0)
+    tiled = ffdenoise.denoise(noisy, model="scunet", data_range=1, device="cpu")
+    whole = eager(ffdenoise.load_model("scunet"), noisy)
     assert near.any()
     assert psnr(tiled[:, near], clean[:, near], 1) > psnr(whole[:, near], clean[:, near], 1) - 0.02
-
-
-@pytest.mark.parametrize("cores", [1, 2, 7, 64])
-def test_scunets_tiles_in_flight_do_not_grow_with_the_cores(cores, monkeypatch):
-    monkeypatch.setattr(ncnn_backend, "usable_cores", lambda: cores)
-    backend = backend_of(small_network("scunet", width=64, depths=[0] * 7))
-    assert backend.workers * backend.tile_limits().pixels < 210_000

@@ -51,14 +51,14 @@ class Noise:
         table = np.broadcast_to(self.profile.by_tone, (len(planes), *self.profile.by_tone.shape[1:]))
         return profiles.levels(self.profile._replace(by_tone=table), planes, rows, columns)
 
-    def given(self, tile: Tile, padded: tuple[int, ...]) -> np.ndarray:
+    def given(self, tile: Tile, padded: tuple[int, ...], *, mirrors: bool = True) -> np.ndarray:
         """The given sigma in working units, NCHW."""
         assert self.sigma is not None
         level = self.sigma[tile.frames] if len(self.sigma) > 1 else self.sigma
         if level.shape[1:3] == (1, 1):
             return (level.transpose(0, 3, 1, 2) / self.extent.unit).astype(np.float32)
         level = (level[:, tile.rows, tile.columns].transpose(0, 3, 1, 2) / self.extent.unit).astype(np.float32)
-        return as_planes(level, padded[2:], mirrors=False)
+        return as_planes(level, padded[2:], mirrors=mirrors)
 
     @property
     def total(self) -> float:

@@ -10,10 +10,9 @@ from ffdenoise.checkpoints.catalog import Model
 from ffdenoise.errors import InputError
 from ffdenoise.inference.describing import NO_NOISE
 from ffdenoise.inference.extent import Extent, find_extent, given_extent
-from ffdenoise.inference.finishing import finish
+from ffdenoise.inference.finishing import run_and_finish
 from ffdenoise.inference.layout import Layout, Part, arrange, split_channels, split_pixels
 from ffdenoise.inference.plan import Plan, Request, check_model, make_plans
-from ffdenoise.inference.running import run
 from ffdenoise.inference.units import check_units
 
 COSTLY_ROUNDING = 1.5
@@ -100,7 +99,7 @@ def restore(
     plans = plan_all(whole, layout, request)
     for part, plan in plans:
         if any(plan.strengths):
-            finish(plan, part, run(plan, part))
+            run_and_finish(plan, part)
     summary = summarise([str(plan) for _, plan in plans])
     faint = [plan.noise for _, plan in plans if 0 < plan.noise.typical < COSTLY_ROUNDING]
     if whole.out.dtype.kind != "f" and any(image.itemsize > 1 or noise.extent.sparse for noise in faint):

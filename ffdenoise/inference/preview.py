@@ -5,12 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from ffdenoise.inference.finishing import finish
+from ffdenoise.inference.finishing import run_and_finish
 from ffdenoise.inference.layout import Layout, Part, arrange
 from ffdenoise.inference.measuring import Noise
 from ffdenoise.inference.pipeline import plan_all
 from ffdenoise.inference.plan import Plan, Request
-from ffdenoise.inference.running import run
 from ffdenoise.noise.profile import halved, place_tents
 
 SIDE = 224
@@ -81,5 +80,5 @@ def _denoised(
             chroma = strength if request.color_strength is None or part.values.shape[3] == 1 else request.color_strength
             noise = replace(_at(plan.noise, crop, whole.values.shape), sigma=piece.sigma)
             local = replace(plan, noise=noise, strengths=(strength, chroma))
-            finish(local, piece, run(local, piece))
+            run_and_finish(local, piece)
     return whole.out[0][crop].copy()

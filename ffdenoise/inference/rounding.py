@@ -22,7 +22,7 @@ def rounded(clean: np.ndarray, dtype: np.dtype, *, level: float, noise: np.ndarr
     """To the nearest value, except in blocks whose sum that would move.
 
     There, as many values go up as the sum needs: those nearest to doing so, and those that the `noise` had raised. So
-    photons that remain are ones that were counted.
+    photons that remain are ones that were counted. The `noise` is in units of its own typical step.
     """
     if dtype.kind == "f":
         return cast(clean, dtype)
@@ -38,7 +38,7 @@ def rounded(clean: np.ndarray, dtype: np.dtype, *, level: float, noise: np.ndarr
         index = frame, channel, np.minimum(rows, height - 1), np.minimum(columns, width - 1)
         floors = np.floor(values := clean[index])
         fractions = np.where(inside, values - floors, 0)
-        keys = fractions if noise is None else fractions + min(0.6, 0.12 / level) * noise[index]
+        keys = fractions if noise is None else fractions + 0.3 / (1 + level) * noise[index]
         keys = np.where(fractions > 0, keys, -np.inf).reshape(len(keys), -1)
         counts = np.rint(fractions.sum(axis=(1, 2)))[:, None]
         raised = np.empty(keys.shape, bool)

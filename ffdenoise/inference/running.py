@@ -1,7 +1,7 @@
 """Step 4: what the network would remove from each tile."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import groupby
@@ -12,7 +12,7 @@ from ffdenoise.engines.backend import Backend
 from ffdenoise.inference.gaps import AMONG_PHOTONS, find_masks
 from ffdenoise.inference.layout import Part
 from ffdenoise.inference.plan import Plan
-from ffdenoise.inference.tiling import SHARED_PIXELS, Tile, as_planes, in_order, padded_sides, tiles_for
+from ffdenoise.inference.tiling import GRID, SHARED_PIXELS, T, Tile, as_planes, in_order, padded_sides, tiles_for
 from ffdenoise.inference.window import BLOCK
 from ffdenoise.noise.profile import BANDS, noise_maps
 
@@ -57,7 +57,8 @@ def _profiled(plan: Plan, planes: np.ndarray, level: np.ndarray, coarse: bool) -
     full = np.broadcast_to(planes, (len(planes), plan.backend.signature.channels, *planes.shape[2:]))
     level = np.broadcast_to(np.maximum(level * np.float32(factor), 1e-6), full[..., ::2, ::2].shape)
     told = noise_maps(profile, full, level), np.tile(spectrum.reshape(1, -1, 1, 1), (len(planes), 1, 1, 1))
-    return predict(plan.backend, planes, *told, coarse=coarse), level[:, : planes.shape[1]]
+    # A colour network also removes noise that has spread from one channel to the others.
+    return predict(plan.backend, planes, *told, coarse=coarse), np.maximum(level, told[0][:, :1])[:, : planes.shape[1]]
 
 
 def _windowed(plan: Plan, planes: np.ndarray, sigma: np.ndarray | None, coarse: bool) -> np.ndarray:
@@ -77,7 +78,8 @@ def _remove(plan: Plan, part: Part, outer: Tile) -> Removal:
     gaps = None if part.gaps is None else outer.take(part.gaps)
     planes = noise.extent.working(outer.take(part.values), gaps)
     sides = padded_sides(planes, signature.multiple if plan.bare else math.lcm(signature.multiple, BLOCK))
-    padded = as_planes(planes, sides, mirrors=signature.mirrors or not plan.bare)
+    mirrors = signature.mirrors or not plan.bare
+    padded = as_planes(planes, sides, mirrors=mirrors)
     level = None
     if plan.knows_level:
         level = noise.levels(padded if noise.profile is None else _as_profiled(padded, plan), outer, part.values.shape)
@@ -86,7 +88,8 @@ def _remove(plan: Plan, part: Part, outer: Tile) -> Removal:
     else:
         sigma = None
         if level is not None:
-            sigma = level.repeat(2, 2).repeat(2, 3) if noise.sigma is None else noise.given(outer, padded.shape)
+            given = noise.sigma is not None
+            sigma = noise.given(outer, padded.shape, mirrors=mirrors) if given else level.repeat(2, 2).repeat(2, 3)
             level = level * np.float32(max(1, *plan.strengths))
         found = _windowed(plan, padded, sigma, coarse)
     found = _with_chroma(found[:, :, : planes.shape[2], : planes.shape[3]], *np.minimum(plan.strengths, 1))
@@ -109,11 +112,12 @@ def _share(removal: Removal, tile: Tile) -> Removal:
     return Removal(tile=tile, planes=planes, noise=noise, level=level, kept=kept)
 
 
-def _run_tile(plan: Plan, part: Part, tile: Tile) -> Removal:
+def _run_tile(plan: Plan, part: Part, finish: Callable[[Removal], T], tile: Tile) -> T:
+    """The margin is a whole number of blocks, so that the kernels' own tiles fall alike however the image is cut."""
     signature = plan.backend.signature
-    multiple = math.lcm(signature.multiple, BLOCK)
-    halo = signature.halo if plan.bare else -(-max(signature.halo, AMONG_PHOTONS) // multiple) * multiple
-    return _share(_remove(plan, part, tile.around(halo, halo, part.values.shape)), tile)
+    multiple = math.lcm(signature.multiple, GRID)
+    halo = -(-max(signature.halo, AMONG_PHOTONS) // multiple) * multiple
+    return finish(_share(_remove(plan, part, tile.around(halo, halo, part.values.shape)), tile))
 
 
 def _fade(span: slice, side: int, overlap: int) -> np.ndarray:
@@ -160,8 +164,8 @@ def _with_common_means(plan: Plan, part: Part, frame: int) -> Plan:
     return replace(plan, backend=plan.backend.with_means_of(shown, weight))
 
 
-def run(plan: Plan, part: Part) -> Iterator[Removal]:
-    """In the order of `tiles_for`."""
+def run(plan: Plan, part: Part, finish: Callable[[Removal], T]) -> Iterator[T]:
+    """In the order of `tiles_for`. A removal is large, so the thread that made it goes on to `finish` it."""
     backend, shape = plan.backend, part.values.shape
     tiles, pools = (
         tiles_for(backend, shape, plan.noise.frames),
@@ -170,10 +174,12 @@ def run(plan: Plan, part: Part) -> Iterator[Removal]:
     if not pools and not (
         backend.signature.blends and tiles[0].rows.stop * tiles[0].columns.stop < shape[1] * shape[2]
     ):
-        yield from in_order(partial(_run_tile, plan, part), tiles, backend.workers)
+        yield from in_order(partial(_run_tile, plan, part, finish), tiles, backend.workers)
         return
     for frame, group in groupby(tiles, lambda tile: tile.frames[0]):
         if pools:
-            yield from in_order(partial(_run_tile, _with_common_means(plan, part, frame), part), group, backend.workers)
+            yield from in_order(
+                partial(_run_tile, _with_common_means(plan, part, frame), part, finish), group, backend.workers
+            )
         else:
-            yield from _blended(plan, part, list(group))
+            yield from map(finish, _blended(plan, part, list(group)))

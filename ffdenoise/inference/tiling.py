@@ -81,7 +81,7 @@ def plan_tiles(
     rows, columns = (int(index) + 1 for index in np.unravel_index(cost.argmin(), cost.shape))
 
     def spans(side: int, count: int) -> list[slice]:
-        edges = [round(side * number / count / multiple) * multiple for number in range(count)]
+        edges = [-(-side // multiple) * number // count * multiple for number in range(count)]
         return [slice(start, min(stop, side)) for start, stop in pairwise([*edges, side]) if min(stop, side) > start]
 
     return spans(height, rows), spans(width, columns)
@@ -128,13 +128,10 @@ def as_planes(planes: np.ndarray, sides: tuple[int, ...], *, mirrors: bool) -> n
     return np.pad(planes, padding, mode="symmetric" if mirrors else "edge")
 
 
-def interpolated(grid: np.ndarray, rows: np.ndarray, columns: np.ndarray, side: int) -> np.ndarray:
-    """At these pixels, from NCHW values at the middles of blocks of this side."""
-    for axis, pixels in ((3, columns), (2, rows)):
-        position = ((pixels + 0.5) / side - 0.5).clip(0, grid.shape[axis] - 1)
-        below = position.astype(int)
-        first, second = grid.take(below, axis), grid.take(np.minimum(below + 1, grid.shape[axis] - 1), axis)
-        second -= first
-        second *= (position - below).astype(grid.dtype).reshape(-1, *[1] * (3 - axis))
-        grid = np.add(first, second, out=first)
-    return grid
+def interpolated(grid: np.ndarray, pixels: np.ndarray, side: int, *, axis: int) -> np.ndarray:
+    """At these pixels along one axis, from NCHW values at the middles of blocks of this side."""
+    position = ((pixels + 0.5) / side - 0.5).clip(0, grid.shape[axis] - 1)
+    below = position.astype(int)
+    result = np.diff(grid, axis=axis, append=grid.take([-1], axis)).take(below, axis)
+    result *= (position - below).astype(grid.dtype).reshape(-1, *[1] * (3 - axis))
+    return np.add(result, grid.take(below, axis), out=result)

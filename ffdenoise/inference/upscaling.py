@@ -14,13 +14,13 @@ from ffdenoise.errors import InputError
 from ffdenoise.images.enlarging import enlarge_alpha
 from ffdenoise.images.pixels import cast
 from ffdenoise.inference.extent import Extent, find_extent, given_extent
-from ffdenoise.inference.finishing import finish
+from ffdenoise.inference.finishing import run_and_finish
 from ffdenoise.inference.gaps import fill_gaps, grown
 from ffdenoise.inference.layout import Layout, Part, arrange, split_channels
 from ffdenoise.inference.pipeline import Result, summarise
 from ffdenoise.inference.plan import Request, make_plans
 from ffdenoise.inference.rounding import rounded
-from ffdenoise.inference.running import predict, run
+from ffdenoise.inference.running import predict
 from ffdenoise.inference.tiling import Tile, in_order, tiles_for
 from ffdenoise.inference.units import check_units
 from ffdenoise.inference.window import SPREAD, Window
@@ -102,7 +102,7 @@ def _enlarge_part(part: Part, backend: Backend, request: Request, *, denoising: 
     if denoising and level > NOTICEABLE * (white or 0):
         cleaned = part.values.astype(np.result_type(part.values.dtype, np.float32))
         for plan in plans:
-            finish(plan, replace(part, out=cleaned), run(plan, part))
+            run_and_finish(plan, replace(part, out=cleaned))
         part, lines = replace(part, values=cleaned), [f"{plan}, then " for plan in plans]
     window = Window(black=0, width=white, margin=2) if white else _window(extent, level)
     work = partial(_enlarge_tile, backend, part, extent, window, 0 if request.data_range else level or np.inf)

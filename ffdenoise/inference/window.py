@@ -49,8 +49,8 @@ class Window:
         edge, (height, width) = self.margin / 2, shown.shape[2:]
         if not (height % BLOCK or width % BLOCK) and np.abs(halved(halved(halved(shown))) - 0.5).max() > 0.5 + edge:
             medians = np.median(blocks(shown, BLOCK), axis=-1)
-            rows, columns = (np.arange(side) for side in (height, width))
-            shown = shown - interpolated(medians - medians.clip(-edge, 1 + edge), rows, columns, BLOCK)
+            shifts = interpolated(medians - medians.clip(-edge, 1 + edge), np.arange(width), BLOCK, axis=3)
+            shown = shown - interpolated(shifts, np.arange(height), BLOCK, axis=2)
         cut = shown.clip(-self.margin, 1 + self.margin)
         return cut, cut == shown
 

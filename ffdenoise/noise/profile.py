@@ -146,9 +146,9 @@ def look_up(table: Array, position: Array) -> Array:
     if isinstance(table, np.ndarray):
         rows = zip(table.reshape(-1, TONE_KNOTS), position.reshape(-1, position.shape[-1]), strict=True)
         # A fine table and one gather take a fifth of the time of two gathers and their blend.
-        fine = np.linspace(0, TONE_KNOTS - 1, 1024 * (TONE_KNOTS - 1) + 1)
+        fine = np.linspace(0, TONE_KNOTS - 1, 256 * (TONE_KNOTS - 1) + 1)
         found = [
-            np.interp(fine, np.arange(TONE_KNOTS), row).astype(table.dtype).take((1024 * at + 0.5).astype(np.intp))
+            np.interp(fine, np.arange(TONE_KNOTS), row).astype(table.dtype).take((256 * at + 0.5).astype(np.intp))
             for row, at in rows
         ]
         return np.stack(found).reshape(position.shape)
@@ -177,7 +177,11 @@ def noise_maps(profile: Profile, image: Array, level: Array) -> Array:
     """What the network is told at half size: the common level; each colour's over it; the share of clipped values."""
     xp = namespace(image)
     low, high = (profile.limits[:, end, None, None, None] for end in (0, 1))
-    clipped = halved(as_float(image >= high, image) - as_float(image <= low, image)) * profile.clipped[..., None, None]
+    if xp is np and not profile.clipped.any():
+        clipped = np.zeros(level.shape, level.dtype)
+    else:
+        clipped = halved(as_float(image >= high, image) - as_float(image <= low, image))
+        clipped = clipped * profile.clipped[..., None, None]
     if image.shape[1] == 1:
         return xp.concat([level, clipped], axis=1)
     common = level.mean(axis=1, keepdims=True)
