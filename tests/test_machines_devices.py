@@ -6,6 +6,7 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from itertools import product
 from operator import attrgetter
 
 import numpy as np
@@ -117,7 +118,7 @@ def test_a_card_that_fills_up_gives_one_line():
         raise torch.OutOfMemoryError("CUDA out of memory.\nSee the documentation")
 
     backend = TorchBackend(small_network(), CPU)
-    backend._network.register_forward_hook(fill)
+    backend._network.layers.register_forward_hook(fill)
     with pytest.raises(MemoryError, match=r"^.* use --device cpu$"):
         backend.predict(IMAGE, SIGMA)
 
@@ -127,7 +128,7 @@ def test_scunets_tiles_stay_within_attentions_batch_limit(monkeypatch, shape):
     backend = TorchBackend(small_network("scunet"), CPU)
     backend._device = torch.device("cuda")
     monkeypatch.setattr(torch_backend, "free_bytes", lambda device: 2**38)
-    for window in plan_tiles(*shape, backend.signature, backend.tile_limits(), 2):
+    for window in product(*plan_tiles(*shape, backend.signature, backend.tile_limits(), 2)):
         sides = [min(span.stop + 64, side) - span.start for span, side in zip(window, shape, strict=True)]
         assert np.prod([8 * -(-side // 64) for side in sides]) <= 65_535
 

@@ -3,10 +3,12 @@
 import numpy as np
 
 from ffdenoise.images.pixels import cast
-from ffdenoise.inference.tiling import GRID
+from ffdenoise.inference.tiling import GRID, padded_sides
 
 CHANCE = 25
 """How far plain rounding moves the sum of a block by chance alone, in all but one of a hundred."""
+_TIES = (np.arange(GRID**2, dtype=np.float32) * 389 % GRID**2).reshape(GRID, GRID) * 1e-6
+"""Breaks ties, evenly over a block."""
 
 
 def block_sums(planes: np.ndarray) -> np.ndarray:
@@ -31,18 +33,30 @@ def rounded(clean: np.ndarray, dtype: np.dtype, *, level: float, noise: np.ndarr
     shares = np.outer(*(np.minimum(side - np.arange(0, side, GRID), GRID) / GRID for side in (height, width)))
     with np.errstate(invalid="ignore"):
         biased = np.abs(block_sums(clean - result)) > 0.5 + min(CHANCE, 5 * level * level) * shares
-    if biased.any():
-        frame, channel, down, across = (index[:, None, None] for index in np.nonzero(biased))
-        rows, columns = down * GRID + np.arange(GRID)[:, None], across * GRID + np.arange(GRID)
-        inside = (rows < height) & (columns < width)
-        index = frame, channel, np.minimum(rows, height - 1), np.minimum(columns, width - 1)
-        floors = np.floor(values := clean[index])
-        fractions = np.where(inside, values - floors, 0)
-        keys = fractions if noise is None else fractions + 0.3 / (1 + level) * noise[index]
-        keys = np.where(fractions > 0, keys, -np.inf).reshape(len(keys), -1)
-        counts = np.rint(fractions.sum(axis=(1, 2)))[:, None]
-        raised = np.empty(keys.shape, bool)
-        np.put_along_axis(raised, np.argsort(-keys, axis=1), np.arange(GRID * GRID) < counts, axis=1)
-        targets = tuple(np.broadcast_to(axis, inside.shape)[inside] for axis in index)
-        result[targets] = (floors + raised.reshape(floors.shape))[inside]
-    return cast(result, dtype)
+    if not biased.any():
+        return cast(result, dtype)
+    result = _padded(result)
+    values = _blocks(_padded(clean))[biased]
+    floors = np.floor(values)
+    keys = np.subtract(values, floors, out=values)
+    counts, whole = np.rint(keys.sum(axis=(1, 2))).astype(int), keys == 0
+    keys += _TIES if noise is None else np.float32(0.3 / (1 + level)) * _blocks(_padded(noise))[biased] + _TIES
+    keys[whole] = -np.inf
+    ranked = np.sort(keys.reshape(len(keys), -1), axis=1)
+    bars = np.where(counts > 0, ranked[np.arange(len(keys)), -counts], np.inf)
+    _blocks(result)[biased] = floors + (keys >= bars[:, None, None])
+    return cast(result[:, :, :height, :width], dtype)
+
+
+def _padded(planes: np.ndarray) -> np.ndarray:
+    sides = padded_sides(planes, GRID)
+    if sides == planes.shape[2:]:
+        return np.ascontiguousarray(planes)
+    padded = np.zeros((*planes.shape[:2], *sides), planes.dtype)
+    padded[:, :, : planes.shape[2], : planes.shape[3]] = planes
+    return padded
+
+
+def _blocks(planes: np.ndarray) -> np.ndarray:
+    """A view, (N, C, rows, columns, GRID, GRID)."""
+    return planes.reshape(*planes.shape[:2], planes.shape[2] // GRID, GRID, -1, GRID).swapaxes(3, 4)
