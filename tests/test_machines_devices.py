@@ -145,8 +145,8 @@ def race_two_back_ends():
         time.sleep(0.005)
         seen.append(flags())
 
-    backends[0]._network.register_forward_hook(look)
-    backends[1]._network.register_forward_hook(lambda *arguments: time.sleep(0.003))
+    backends[0]._network.layers.register_forward_hook(look)
+    backends[1]._network.layers.register_forward_hook(lambda *arguments: time.sleep(0.003))
     with ThreadPoolExecutor(2) as pool:
         list(pool.map(lambda n: [backends[n].predict(IMAGE, SIGMA, coarse=bool(n)) for _ in range(4)], range(2)))
     assert [(benchmark, conv, matmul) for benchmark, _, conv, _, matmul in seen] == [(False, "ieee", "ieee")] * 4
