@@ -1,4 +1,4 @@
-"""The mix of scenes and noise on which the blind `real` model trains."""
+"""A mix of scenes and camera noise, made on the host, for blind networks that are told no profile."""
 
 import itertools
 from collections.abc import Callable, Sequence
