@@ -154,7 +154,7 @@ def test_an_overstated_sigma_still_denoises(model, shape, true):
 def test_the_real_module_measures_its_own_noise_as_the_pipeline_does(clean):
     noisy = add_gaussian_noise(np.atleast_3d(clean), 15)
     module = eager(ffdenoise.load_model("real" if clean.ndim == 3 else "real-gray"), noisy)
-    assert psnr(module, denoise(noisy), peak=1) > 55
+    assert psnr(module, denoise(noisy, model="real"), peak=1) > 55
 
 
 def test_one_changed_pixel_in_a_flat_colour_moves_no_other():

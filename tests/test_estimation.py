@@ -28,7 +28,7 @@ def test_the_level_is_found_through_clipping_and_blind_is_as_good_as_told(clean,
     assert estimate_noise(noisy) == pytest.approx(sigma, rel=0.06, abs=0.8)
     result = restore(noisy)
     assert "white noise" in result.summary
-    assert "model real" in result.summary
+    assert "model ffdnet-" in result.summary
     assert psnr(result.image, clean) > psnr(denoise(noisy, sigma), clean) - 0.1
 
 

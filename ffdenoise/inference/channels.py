@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 
 from ffdenoise.inference.sampling import Sample, blocks
-from ffdenoise.noise.profile import halved
+from ffdenoise.noise.profile import haar, halved
 
 SAMPLE_PIXELS = 384**2
 RELATED = 0.4
@@ -21,12 +21,6 @@ def _sample(values: np.ndarray, gaps: np.ndarray | None, side: int) -> np.ndarra
     sample = Sample.of(values.shape, np.arange(len(values)), SAMPLE_PIXELS).in_whole(side)
     planes = sample.take(values).astype(float)
     return planes if gaps is None else np.where(sample.take(gaps), 0, planes)
-
-
-def _details(planes: np.ndarray) -> list[np.ndarray]:
-    """Haar's: down, across and diagonal. White noise keeps its deviation."""
-    a, b, c, d = (planes[..., row::2, column::2] / 2 for row in (0, 1) for column in (0, 1))
-    return [a + b - c - d, a - b + c - d, a - b - c + d]
 
 
 def _limited(details: list[np.ndarray]) -> np.ndarray:
@@ -48,7 +42,7 @@ def are_colours(values: np.ndarray, gaps: np.ndarray | None) -> bool:
     if not spans.all():
         return False
     planes /= spans.max()
-    finest = _details(planes)[2]
+    finest = haar(planes)[3]
     noise, fine = _floor(finest), np.cov(_limited([finest]))
     pairs, sizes = ([0, 0, 1], [1, 2, 2]), np.sqrt(fine.diagonal()) + 1e-30
     # A saturated colour pins a channel to an end of the range, where it shows little of its noise.
@@ -58,11 +52,11 @@ def are_colours(values: np.ndarray, gaps: np.ndarray | None) -> bool:
     shared = np.abs(fine / np.outer(sizes, sizes))[pairs].mean()
     if shared > SHARED or min(values.shape[1:3]) < 64:
         return True
-    white = (_floor(_details(2 * halved(planes))[2]) < 1.3 * noise).all()
+    white = (_floor(haar(2 * halved(planes))[3]) < 1.3 * noise).all()
     # A channel shows something where its detail is well above what its noise could give at that scale.
     for scale in (4, 8) if white else (4,):
         smaller = halved(halved(planes)) if scale == 4 else halved(halved(halved(planes)))
-        coarse = np.cov(_limited(_details(scale * smaller)[:2]))
+        coarse = np.cov(_limited(haar(scale * smaller)[1:3]))
         signal = coarse.diagonal() - fine.diagonal()
         shown = np.flatnonzero(signal > (2 if white else 150) * fine.diagonal())
         related = [abs(coarse[a, b]) / np.sqrt(signal[a] * signal[b]) for a, b in itertools.combinations(shown, 2)]
@@ -80,7 +74,7 @@ def is_mosaic(values: np.ndarray, gaps: np.ndarray | None) -> bool:
     planes = _sample(values, gaps, 16)
     # A slope makes every step alike, and a mosaic makes them alternate. So steps on the other grid are subtracted.
     steps = [np.diff(planes, 2, axis=-2)[..., :-14:2, ::2], np.diff(planes, 2, axis=-1)[..., ::2, :-14:2]]
-    for detail in (blocks(part, 8) for part in (*steps, _details(planes)[2])):
+    for detail in (blocks(part, 8) for part in (*steps, haar(planes)[3])):
         power = np.square(detail).mean(axis=-1)
         if power.any() and np.median(64 * detail.mean(axis=-1)[power > 0] ** 2 / power[power > 0]) > MOSAIC:
             return True

@@ -1,6 +1,6 @@
 """Step 2: the noise of a part, measured by the estimator or given, once for all its frames."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -31,10 +31,13 @@ class Noise:
     sigma: np.ndarray | None = None
     """As the part has it."""
     typical: float = 0
+    usual: float = 0
     highest: float = 0
-    """Levels in the image's units: the root mean square, and the highest. Both are 0 if there is no noise."""
+    """Levels in the image's units: the root mean square, the median and the highest. All are 0 if there is no noise."""
     by_tone: float = 0
     """How much the log level varies with brightness."""
+    sharpness: float = 0
+    """The power of the scene's detail at 2 pixels over that at 4, if the noise is white. Soft scenes have little."""
     clipped: tuple[bool, bool] = (False, False)
     """Whether it was cut off at the lowest and at the highest value."""
 
@@ -80,7 +83,15 @@ def given_noise(part: Part, extent: Extent) -> Noise:
     low = extent.piles[0] and extent.bulk[0] - extent.limits[0] < reach and extent.step < typical / 2
     high = extent.piles[1] and extent.limits[1] - extent.bulk[2] < reach and extent.step < typical / 2
     frames = np.arange(len(part.values))
-    return Noise(frames=frames, extent=extent, sigma=part.sigma, typical=typical, highest=highest, clipped=(low, high))
+    return Noise(
+        frames=frames,
+        extent=extent,
+        sigma=part.sigma,
+        typical=typical,
+        usual=float(np.median(sample)) or typical,
+        highest=highest,
+        clipped=(low, high),
+    )
 
 
 def _sampled(part: Part, extent: Extent, sample: Sample) -> tuple[np.ndarray, np.ndarray]:
@@ -103,6 +114,17 @@ def _look(estimator: Backend, picture: np.ndarray) -> np.ndarray:
         return seen[:, :, (top - start) // CELL : (top - start + step) // CELL]
 
     return np.concatenate(list(in_order(chunk, range(0, height, step), estimator.workers)), axis=2)
+
+
+def _sharpness(picture: np.ndarray, log_level: np.ndarray) -> float:
+    """Large details are limited, so that a bright object counts for little."""
+    smaller, powers = picture, []
+    level = np.exp(log_level).reshape(*picture.shape[:2], picture.shape[2] // CELL, -1)
+    for repeats in (2, 1):
+        smaller = 2 * profiles.halved(smaller)
+        details = np.stack(profiles.haar(smaller)[1:3]) / level.repeat(repeats, 2).repeat(repeats, 3)
+        powers.append(float(np.square(details.clip(-12, 12)).mean()) - 1)
+    return powers[0] / powers[1] if powers[1] > 0.3 else 0
 
 
 def _measure(part: Part, extent: Extent, estimator: Backend, frames: np.ndarray) -> Noise:
@@ -137,8 +159,10 @@ def _measure(part: Part, extent: Extent, estimator: Backend, frames: np.ndarray)
         extent=extent,
         profile=profile,
         typical=float(np.sqrt(np.mean(np.square(level / level.max())))) * float(level.max()),
+        usual=float(np.median(level)),
         highest=float(level.max()),
-        by_tone=float(np.ptp(np.quantile(toned, [0.03, 0.97], axis=1), axis=0).mean()),
+        sharpness=_sharpness(picture, guesses[-1]),
+        by_tone=float(np.ptp(np.quantile(toned, [0.1, 0.9], axis=1), axis=0).mean()),
         clipped=(bool(profile.clipped[0, 0]) and extent.piles[0], bool(profile.clipped[0, 0]) and extent.piles[1]),
     )
 
@@ -166,8 +190,3 @@ def measure_noise(part: Part, extent: Extent, estimator: Backend) -> list[Noise]
         return [noise]
     groups = np.nan_to_num(np.rint((misfits - np.nanmedian(misfits)) / np.log(ALIKE)))
     return [_measure(part, extent, estimator, frames[groups == group]) for group in np.unique(groups)]
-
-
-def with_spectrum(noise: Noise, measured: Noise) -> Noise:
-    """A given level, spread over scales as the measured noise is."""
-    return replace(noise, profile=measured.profile) if measured.profile is not None else measured

@@ -52,7 +52,7 @@ def find_parts(whole: Part, layout: Layout, request: Request) -> list[tuple[Part
     colour, bare = None, False
     if told or request.model != "auto":
         signature = check_model(request, channels=3 if layout.size("S") in (3, 4) else 1, told=told).signature
-        bare = request.data_range is not None and not signature.profiled and (told or not signature.conditioned)
+        bare = request.is_bare(signature, told=told)
         only_colour = signature.conditioned and request.backend(request.chosen(told=told), 1).signature.channels == 3
         colour = False if signature.channels == 1 else True if bare or only_colour else None
     parts = split_channels(whole, layout, colour=colour)

@@ -7,16 +7,24 @@ from typing import Any
 import numpy as np
 
 from ffdenoise.checkpoints.catalog import Model
-from ffdenoise.engines.backend import Backend
+from ffdenoise.engines.backend import Backend, Signature
 from ffdenoise.engines.loading import load_backend, model_name
 from ffdenoise.errors import InputError
 from ffdenoise.inference.describing import describe
 from ffdenoise.inference.extent import Extent
 from ffdenoise.inference.layout import Part
-from ffdenoise.inference.measuring import Noise, given_noise, measure_noise, with_spectrum
+from ffdenoise.inference.measuring import Noise, given_noise, measure_noise
 from ffdenoise.inference.window import Window, window_around
+from ffdenoise.noise.profile import BANDS
 
 MOST_STRENGTH = 10
+WHITE = 0.09
+"""The most by which a log spectrum that counts as white differs from zero at fine scales."""
+MOST_VARIATION = 1.3
+"""The range of the log level that FFDNet's window can hold."""
+SHARP = 0.07
+"""Photos are sharper than this under white noise. Where it varies, they must be up to twice as sharp, which a
+microscope's images are not."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,6 +48,10 @@ class Request:
     def chosen(self, *, told: bool) -> Model:
         """`auto` is FFDNet where it is `told` a sigma."""
         return ("ffdnet" if told else "real") if self.model == "auto" else self.model
+
+    def is_bare(self, signature: Signature, *, told: bool) -> bool:
+        """Whether the user gave all that such a network needs."""
+        return self.data_range is not None and not signature.profiled and (told or not signature.conditioned)
 
     def backend(self, model: Model, channels: int, view: str = "") -> Backend:
         """Kept for the length of the request, since a caller's module is copied on each load."""
@@ -99,46 +111,59 @@ def find_noise(part: Part, extent: Extent, request: Request) -> list[Noise]:
     return measure_noise(part, extent, estimator)
 
 
-def choose_window(part: Part, noise: Noise, data_range: float | None) -> Window:
+def choose_window(part: Part, noise: Noise, data_range: float | None, strength: float = 1) -> Window:
+    """An estimated level is far above the usual one only on bright objects, which must not widen the window."""
+    highest = strength * (noise.highest if noise.sigma is not None else min(noise.highest, 2.5 * noise.usual))
     if data_range is not None:
-        return Window(black=0, width=data_range, margin=2).holding(noise.highest)
+        return Window(black=0, width=data_range, margin=2).holding(highest)
     # FFDNet would take counts of zero for clipped noise.
-    if part.values.dtype == np.uint8 and (noise.clipped[0] or not noise.extent.piles[0] or not noise.typical):
-        return Window(black=0, width=255).holding(noise.highest)
-    return window_around(noise.extent, noise.typical, noise.clipped).holding(noise.highest)
+    counts = noise.typical and noise.extent.piles[0] and not noise.clipped[0]
+    if part.values.dtype == np.uint8 and noise.profile is None and not counts:
+        return Window(black=0, width=255).holding(highest)
+    return window_around(noise.extent, noise.usual, noise.clipped).holding(highest)
+
+
+def _suits_ffdnet(noise: Noise) -> bool:
+    """White noise on a picture that is full of sharp detail is FFDNet's own case, where it is ahead of `real`."""
+    assert noise.profile is not None
+    bands = noise.profile.spectrum.reshape(-1, BANDS)
+    white = np.abs(bands[:, :6]).max() < WHITE and np.abs(bands[:, 6:]).max() < 2 * WHITE
+    dim, _, bright = noise.extent.bulk
+    sharp = noise.sharpness > SHARP * (1 + noise.by_tone) and bright - dim > noise.usual
+    return bool(white) and sharp and noise.by_tone < MOST_VARIATION
+
+
+def _plan(part: Part, noise: Noise, request: Request, *, bare: bool) -> Plan:
+    channels, model = part.values.shape[3], request.chosen(told=part.sigma is not None)
+    if request.model == "auto" and part.sigma is None and _suits_ffdnet(noise):
+        model = "ffdnet"
+    backend = request.backend(model, channels)
+    chroma = request.strength if request.color_strength is None or channels == 1 else request.color_strength
+    profiled = backend.signature.profiled
+    return Plan(
+        name=model_name(model, channels=channels),
+        backend=backend,
+        noise=noise,
+        window=None if profiled else choose_window(part, noise, request.data_range, max(1, request.strength)),
+        strengths=(request.strength, chroma),
+        bare=bare,
+    )
 
 
 def make_plans(part: Part, extent: Extent, request: Request) -> list[Plan]:
     """One for each group of frames that has noise; as a rule, one."""
     channels, told = part.values.shape[3], part.sigma is not None
-    backend = check_model(request, channels=channels, told=told)
-    signature, name = backend.signature, model_name(request.chosen(told=told), channels=channels)
+    signature = check_model(request, channels=channels, told=told).signature
     if signature.conditioned and signature.channels > channels:
+        name = model_name(request.model, channels=channels)
         raise InputError(f"the model {name} is for colour, and this image is gray, or not RGB")
-    blind = not (signature.conditioned or signature.profiled)
-    bare = request.data_range is not None and (told or blind) and not signature.profiled
-    if told:
+    bare = request.is_bare(signature, told=told)
+    if told and not signature.profiled:
         noises = [given_noise(part, extent)]
-        if signature.profiled:
-            noises = [with_spectrum(noises[0], find_noise(part, extent, request)[0])]
-    elif blind and (bare or part.values.dtype == np.uint8):
+    elif not (signature.conditioned or signature.profiled) and (bare or part.values.dtype == np.uint8):
         noises = [Noise(frames=np.arange(len(part.values)), extent=extent)]
     else:
-        noises = [noise for noise in find_noise(part, extent, request) if noise.typical]
-    chroma = request.strength if request.color_strength is None or channels == 1 else request.color_strength
-    return [
-        Plan(
-            name=name,
-            backend=backend,
-            noise=noise,
-            window=None
-            if signature.profiled
-            else choose_window(
-                part, replace(noise, highest=noise.highest * max(1, request.strength)), request.data_range
-            ),
-            strengths=(request.strength, chroma),
-            bare=bare,
-        )
-        for noise in noises
-        if noise.profile is not None or not signature.profiled
-    ]
+        noises = [noise for noise in find_noise(part, extent, request) if noise.profile is not None]
+        if told:
+            noises = [replace(given_noise(part, extent), frames=each.frames, profile=each.profile) for each in noises]
+    return [_plan(part, noise, request, bare=bare) for noise in noises]

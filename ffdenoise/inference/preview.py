@@ -9,7 +9,7 @@ from ffdenoise.inference.finishing import run_and_finish
 from ffdenoise.inference.layout import Layout, Part, arrange
 from ffdenoise.inference.measuring import Noise
 from ffdenoise.inference.pipeline import plan_all
-from ffdenoise.inference.plan import Plan, Request
+from ffdenoise.inference.plan import Plan, Request, choose_window
 from ffdenoise.noise.profile import halved, place_tents
 
 SIDE = 224
@@ -79,6 +79,7 @@ def _denoised(
         if piece.values.size and plan.noise.frames[0] == 0:
             chroma = strength if request.color_strength is None or part.values.shape[3] == 1 else request.color_strength
             noise = replace(_at(plan.noise, crop, whole.values.shape), sigma=piece.sigma)
-            local = replace(plan, noise=noise, strengths=(strength, chroma))
+            window = plan.window and choose_window(part, plan.noise, request.data_range, max(1, strength))
+            local = replace(plan, noise=noise, window=window, strengths=(strength, chroma))
             run_and_finish(local, piece)
     return whole.out[0][crop].copy()

@@ -13,10 +13,11 @@ from ffdenoise.inference.gaps import AMONG_PHOTONS, find_masks
 from ffdenoise.inference.layout import Part
 from ffdenoise.inference.plan import Plan
 from ffdenoise.inference.tiling import GRID, SHARED_PIXELS, T, Tile, as_planes, in_order, padded_sides, tiles_for
-from ffdenoise.inference.window import BLOCK
+from ffdenoise.inference.window import BLOCK, STRONGEST
 from ffdenoise.noise.profile import BANDS, noise_maps
 
 SQUARE, SQUARE_MARGIN = 48, 8
+MOST_SIGMA = np.float32(1.1 * STRONGEST)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -67,7 +68,11 @@ def _windowed(plan: Plan, planes: np.ndarray, sigma: np.ndarray | None, coarse: 
     signature, extent, (luma, chroma) = plan.backend.signature, plan.noise.extent, np.maximum(plan.strengths, 1)
     shown, whole = plan.window.confined(_with_chroma(plan.window.show(planes, extent), 1, luma / chroma))
     gain = np.float32(extent.unit / plan.window.width)
-    told = [] if sigma is None or not signature.conditioned else [sigma * (gain * np.float32(luma))]
+    told = (
+        []
+        if sigma is None or not signature.conditioned
+        else [np.minimum(sigma * (gain * np.float32(luma)), MOST_SIGMA)]
+    )
     output = predict(plan.backend, shown, *told, coarse=coarse)
     noise = (output if signature.predicts == "noise" else shown - output) / gain
     return _with_chroma(noise if whole is None else noise * whole, 1, chroma / luma)

@@ -97,7 +97,7 @@ def _enlarge_part(part: Part, backend: Backend, request: Request, *, denoising: 
         return ["constant"]
     check_units([(part, extent)], request.data_range)
     plans = make_plans(part, extent, request) if denoising or white is None else []
-    level = max((plan.noise.typical for plan in plans), default=0)
+    level = max((plan.noise.usual for plan in plans), default=0)
     lines = []
     if denoising and level > NOTICEABLE * (white or 0):
         cleaned = part.values.astype(np.result_type(part.values.dtype, np.float32))

@@ -79,6 +79,12 @@ def halved(image: Array) -> Array:
     return (rows[..., ::2] + rows[..., 1::2]) / 4
 
 
+def haar(image: Array) -> list[Array]:
+    """The sums of 2x2 blocks, and their details down, across and diagonally. White noise keeps its deviation."""
+    a, b, c, d = (image[..., row::2, column::2] / 2 for row in (0, 1) for column in (0, 1))
+    return [a + b + c + d, a + b - c - d, a - b + c - d, a - b - c + d]
+
+
 def cell_means(image: Array) -> Array:
     """(N, C, M), from an image whose sides are multiples of `CELL`."""
     return halved(halved(halved(image))).reshape(*image.shape[:2], -1)
@@ -201,7 +207,6 @@ def measure_spectrum(noise: Array) -> Array:
     for part in parts:
         bands.append(part)
         for scale in range(4):
-            a, b, c, d = (part[..., row::2, column::2] / 2 for row in (0, 1) for column in (0, 1))
-            bands += [a - b - c + d] * (scale == 0) + [a + b - c - d, a - b + c - d]
-            part = a + b + c + d
+            part, down, across, diagonal = haar(part)
+            bands += [diagonal] * (scale == 0) + [down, across]
     return xp.log(xp.stack([(band * band).mean(axis=(1, 2, 3)) for band in bands], axis=1) + SPECTRUM_FLOOR) / 2
