@@ -70,12 +70,27 @@ def microscopes(roots: Sequence[Path]) -> Iterator[list[str]]:
         yield [name, *(f"{column[chosen].mean():.2f}" for column in columns)]
 
 
+def spots() -> Iterator[list[str]]:
+    """64 Gaussian spots, 1.3 pixels wide, on 10 photons, with read noise. The flux is summed over 7x7 pixels."""
+    points, rng = np.zeros((256, 256)), np.random.default_rng(0)
+    points[16::32, 16::32] = 2 * np.pi * 1.3**2
+    shape, apertures = ndimage.gaussian_filter(points, 1.3), ndimage.maximum_filter(points, 7) > 0
+    for peak in (5, 10, 20, 40, 100):
+        noisy = rng.poisson(10 + peak * shape) + rng.normal(0, 1.4, shape.shape)
+        images = noisy, ffdenoise.denoise(noisy)
+        yield [
+            str(peak),
+            *(f"{(image - 10)[apertures].sum() / (peak * shape)[apertures].sum():.0%}" for image in images),
+        ]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("roots", nargs="+", type=Path, help="the folders that hold CC15, SIDD40, Kodak24 and FMD48")
     roots = parser.parse_args().roots
     print_table(["PSNR", "Input", "No options"], photos(roots))
     print_table(["PSNR on FMD48", "Input", "The best Gaussian blur for each image", "No options"], microscopes(roots))
+    print_table(["Photons at the peak", "Flux in the input", "Flux in the result"], spots())
 
 
 if __name__ == "__main__":

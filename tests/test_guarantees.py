@@ -87,6 +87,14 @@ def test_photon_counts_keep_their_light(photons, dtype):
     assert error(denoise(counts, dtype="float32"), clean) < 0.3 * error(counts, clean)
 
 
+def test_faint_spots_keep_their_flux():
+    points = np.zeros((SIDE, SIDE))
+    points[16::24, 16::24] = 2 * np.pi * 1.4**2
+    clean, apertures = 3 * ndimage.gaussian_filter(points, 1.4), ndimage.maximum_filter(points, 7) > 0
+    result = denoise(clean + np.random.default_rng(0).standard_normal(clean.shape))
+    assert result[apertures].sum() == pytest.approx(clean[apertures].sum(), rel=0.2)
+
+
 def test_offsets_between_rows_are_removed():
     clean, noisy = scene(1)
     rows = np.random.default_rng(0).standard_normal((SIDE, 1))

@@ -74,8 +74,12 @@ def is_mosaic(values: np.ndarray, gaps: np.ndarray | None) -> bool:
     planes = _sample(values, gaps, 16)
     # A slope makes every step alike, and a mosaic makes them alternate. So steps on the other grid are subtracted.
     steps = [np.diff(planes, 2, axis=-2)[..., :-14:2, ::2], np.diff(planes, 2, axis=-1)[..., ::2, :-14:2]]
-    for detail in (blocks(part, 8) for part in (*steps, haar(planes)[3])):
+    down, across, diagonal = (blocks(part, 8) for part in (*steps, haar(planes)[3]))
+    # An offset of a whole row or column is one observation, however long the line is.
+    lines = [part.reshape(*part.shape[:-1], 8, 8).mean(axis=axis) for part, axis in ((down, -1), (across, -2))]
+    for detail in (*lines, diagonal):
         power = np.square(detail).mean(axis=-1)
-        if power.any() and np.median(64 * detail.mean(axis=-1)[power > 0] ** 2 / power[power > 0]) > MOSAIC:
+        statistic = detail.shape[-1] * detail.mean(axis=-1)[power > 0] ** 2 / power[power > 0]
+        if statistic.size and np.median(statistic) > MOSAIC:
             return True
     return False

@@ -12,6 +12,7 @@ from ffdenoise.engines.backend import Backend
 from ffdenoise.inference.gaps import AMONG_PHOTONS, find_masks
 from ffdenoise.inference.layout import Part
 from ffdenoise.inference.plan import Plan
+from ffdenoise.inference.spots import spare_spots
 from ffdenoise.inference.tiling import GRID, SHARED_PIXELS, T, Tile, as_planes, in_order, padded_sides, tiles_for
 from ffdenoise.inference.window import BLOCK, STRONGEST
 from ffdenoise.noise.profile import BANDS, noise_maps
@@ -58,8 +59,12 @@ def _profiled(plan: Plan, planes: np.ndarray, level: np.ndarray, coarse: bool) -
     full = np.broadcast_to(planes, (len(planes), plan.backend.signature.channels, *planes.shape[2:]))
     level = np.broadcast_to(np.maximum(level * np.float32(factor), 1e-6), full[..., ::2, ::2].shape)
     told = noise_maps(profile, full, level), np.tile(spectrum.reshape(1, -1, 1, 1), (len(planes), 1, 1, 1))
+    noise = predict(plan.backend, planes, *told, coarse=coarse)
+    # Among single photons, chance alone makes such peaks.
+    if planes.shape[1] == 1 and not plan.noise.extent.sparse:
+        spare_spots(planes, noise, level * np.exp(max(0, spectrum[0, 4:8].max())))
     # A colour network also removes noise that has spread from one channel to the others.
-    return predict(plan.backend, planes, *told, coarse=coarse), np.maximum(level, told[0][:, :1])[:, : planes.shape[1]]
+    return noise, np.maximum(level, told[0][:, :1])[:, : planes.shape[1]]
 
 
 def _windowed(plan: Plan, planes: np.ndarray, sigma: np.ndarray | None, coarse: bool) -> np.ndarray:

@@ -97,11 +97,11 @@ def _photons(crops: Tensor, draws: Draws, read: Tensor, few: Tensor) -> tuple[Te
     deviation = (photons.mean((1, 2, 3), keepdim=True) + read.square()).sqrt().clamp(min=1)
     stars = scenes.spots(
         draws,
-        density=draws.log_uniform(1e-4, 6e-3),
-        width=draws.log_uniform(0.8, 2.5),
+        density=draws.log_uniform(5e-4, 1.2e-2),
+        width=draws.log_uniform(0.8, 2.2),
         spread=draws.sometimes(0.5, draws.log_uniform(1, 4), draws.log_uniform(4, 5000)),
     )
-    stars = stars * draws.log_uniform(1.5, 10) * (draws.chance(0.25) | (scene.amax((1, 2, 3), keepdim=True) == 0))
+    stars = stars * draws.log_uniform(1.8, 7) * (draws.chance(0.3) | (scene.amax((1, 2, 3), keepdim=True) == 0))
     one = torch.ones_like(read)
     bead = scenes.spots(draws, density=one * 1.5 / draws.side**2, width=draws.log_uniform(2, 10), spread=one)
     hot = (draws.random(1, draws.side, draws.side) < draws.log_uniform(1e-4, 4e-3)) * draws.log_uniform(15, 2000)

@@ -58,8 +58,8 @@ def specimen(crops: Tensor, draws: Draws) -> Tensor:
     drawn = drawn / drawn.amax((1, 2, 3), keepdim=True).clamp(min=0.5)
 
     kind = draws.uniform()
-    scene = torch.where(kind < 0.42, scene ** draws.sometimes(0.4, 2.2, 1.0), torch.where(kind < 0.72, glow, drawn))
-    return scene * (kind < 0.92)
+    scene = torch.where(kind < 0.38, scene ** draws.sometimes(0.4, 2.2, 1.0), torch.where(kind < 0.66, glow, drawn))
+    return scene * (kind < 0.84)
 
 
 def _draw_graphic(side: int, rng: np.random.Generator) -> np.ndarray:
