@@ -83,10 +83,14 @@ def test_format_1_files_still_open():
 def test_a_shipped_file_holds_its_recipe(name):
     description = shipped_description(shipped_path(name))
     training, preset = description["training"], PRESETS[name]
-    assert (training["recipe"]["preset"], training["recipe"]["init_from"]) == (name, None)
-    for key in ("steps", "lr", "batch_size", "patch_size", "noise", "loss", "weight_decay", "family"):
-        assert training["recipe"][key] == getattr(preset, key)
-    assert training["recipe"]["network"] == preset.network
+    recipe = training["recipe"]
+    assert recipe["preset"] == name
+    # A file records its last stage. A later one starts from our own weights, with its own length and rate.
+    assert recipe["init_from"] in (None, name)
+    first = [] if recipe["init_from"] else ["lr", "network", *([] if recipe["minutes"] else ["steps"])]
+    for key in ("batch_size", "patch_size", "noise", "loss", "weight_decay", "family", *first):
+        assert recipe[key] == getattr(preset, key)
+    assert preset.network.items() <= description["config"].items()
     assert shipped_path(name).stat().st_size < 8e6
     assert training["data"]
     assert training["processor_seconds"] > 0

@@ -24,8 +24,8 @@ from ffdenoise.training.processes import Processes
 from ffdenoise.training.recipe import Recipe
 
 PairMaker = Callable[[np.ndarray, int, np.random.Generator], tuple[np.ndarray, np.ndarray]]
-PROFILED_SIDE = 192
-"""The estimator learns to compare the parts of a picture, so its patches are large."""
+PROFILED_SIDE = 96
+"""The estimator learns to compare the parts of a picture, so its patches are larger than a database's."""
 GAUSSIAN = {"uniform": batches.uniform_noise, "mixed": batches.mixed_noise, "estimation": batches.estimation_noise}
 
 

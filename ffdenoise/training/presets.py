@@ -25,7 +25,17 @@ _BFFDNET = replace(
     epochs=5,
 )
 _BLIND = replace(_DECAYING, loss="logarithmic", patch_size=64)
-_REAL = replace(_DECAYING, family="profiled", noise="profiled", batch_size=24, lr=1e-3, steps=60_000, epochs=10)
+_REAL = replace(
+    _DECAYING,
+    family="profiled",
+    network={"widths": [48, 64, 96], "blocks": [1, 2, 2], "estimator": [32, 64]},
+    noise="profiled",
+    batch_size=10,
+    patch_size=64,
+    lr=1.3e-3,
+    steps=11_000,
+    epochs=10,
+)
 _UNET = replace(_BLIND, family="unet", noise="realistic", batch_size=16, steps=18_000, epochs=10)
 _MOSTLY_REAL = replace(_BLIND, noise_range=(0, 55), real_share=0.625, batch_size=8, lr=1.2e-3, steps=7000, epochs=8)
 _PYRAMID: dict[str, Any] = {
