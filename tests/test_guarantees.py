@@ -87,6 +87,15 @@ def test_photon_counts_keep_their_light(photons, dtype):
     assert error(denoise(counts, dtype="float32"), clean) < 0.3 * error(counts, clean)
 
 
+@told_or_not
+@pytest.mark.parametrize(("blur", "gain"), [(1.5, 4), (4, 3), (4, 12), (8, 40)])
+def test_faint_noise_on_a_steep_scene_is_never_made_worse(blur, gain, told):
+    clean = gain * ndimage.gaussian_filter(skimage.data.camera()[60:316:2, 100:356:2].astype(float), blur)
+    result = restore(clean + np.random.default_rng(0).standard_normal(clean.shape), 1 if told else None)
+    assert error(result.image, clean) < 1.02
+    assert ";" not in result.summary
+
+
 def test_faint_spots_keep_their_flux():
     points = np.zeros((SIDE, SIDE))
     points[16::24, 16::24] = 2 * np.pi * 1.4**2

@@ -13,8 +13,8 @@ RELATED = 0.4
 SHARED = 0.12
 """A colour camera's channels share their finest detail, be it noise or not."""
 NOISE_RATIO = 6
-MOSAIC = 4
-"""The median square of a t statistic, which is 0.45 without a mosaic."""
+MOSAIC = 9
+"""The median square of a t statistic, which is under 2 without a mosaic."""
 
 
 def _sample(values: np.ndarray, gaps: np.ndarray | None, side: int) -> np.ndarray:
@@ -72,12 +72,14 @@ def is_mosaic(values: np.ndarray, gaps: np.ndarray | None) -> bool:
     if min(values.shape[1:3]) < 32:
         return False
     planes = _sample(values, gaps, 16)
-    # A slope makes every step alike, and a mosaic makes them alternate. So steps on the other grid are subtracted.
-    steps = [np.diff(planes, 2, axis=-2)[..., :-14:2, ::2], np.diff(planes, 2, axis=-1)[..., ::2, :-14:2]]
-    down, across, diagonal = (blocks(part, 8) for part in (*steps, haar(planes)[3]))
+    signs = np.resize([1, -1], 16)
+    down, across = np.diff(planes, 2, axis=-2)[..., :-14, :], np.diff(planes, 2, axis=-1)[..., :-14]
+    both = np.diff(np.diff(planes, axis=-1), axis=-2)[..., :-15, :-15]
+    down, across, both = (blocks(part, 16) for part in (down, across, both))
     # An offset of a whole row or column is one observation, however long the line is.
-    lines = [part.reshape(*part.shape[:-1], 8, 8).mean(axis=axis) for part, axis in ((down, -1), (across, -2))]
-    for detail in (*lines, diagonal):
+    lines = [part.reshape(*part.shape[:-1], 16, 16).mean(axis=axis) for part, axis in ((down, -1), (across, -2))]
+    # A smooth scene makes neighbouring differences alike, and a mosaic makes them alternate.
+    for detail in (lines[0] * signs, lines[1] * signs, both * np.outer(signs, signs).ravel()):
         power = np.square(detail).mean(axis=-1)
         statistic = detail.shape[-1] * detail.mean(axis=-1)[power > 0] ** 2 / power[power > 0]
         if statistic.size and np.median(statistic) > MOSAIC:

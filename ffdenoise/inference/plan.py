@@ -14,7 +14,7 @@ from ffdenoise.inference.describing import describe
 from ffdenoise.inference.extent import Extent
 from ffdenoise.inference.layout import Part
 from ffdenoise.inference.measuring import Noise, given_noise, measure_noise
-from ffdenoise.inference.window import Window, window_around
+from ffdenoise.inference.window import Window, fits_window, window_around
 from ffdenoise.noise.profile import BANDS
 
 MOST_STRENGTH = 10
@@ -130,7 +130,7 @@ def _suits_ffdnet(noise: Noise) -> bool:
     white = np.abs(bands[:, :6]).max() < WHITE and np.abs(bands[:, 6:]).max() < 2 * WHITE
     dim, _, bright = noise.extent.bulk
     sharp = noise.sharpness > SHARP * (1 + noise.by_tone) and bright - dim > noise.usual
-    return bool(white) and sharp and noise.by_tone < MOST_VARIATION
+    return bool(white) and sharp and noise.by_tone < MOST_VARIATION and fits_window(noise.extent, noise.usual)
 
 
 def _plan(part: Part, noise: Noise, request: Request, *, bare: bool) -> Plan:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ffdenoise.inference.extent import Extent
+from ffdenoise.inference.gaps import grown
 from ffdenoise.inference.sampling import blocks
 from ffdenoise.inference.tiling import interpolated
 from ffdenoise.noise.profile import halved
@@ -18,8 +19,8 @@ PLAIN = 35 / 255
 """How strong the noise is made to look where most of the picture is flat."""
 SPREAD = 2.3
 """The window's width over that of the bulk. Too wide costs hundredths of a decibel, and too narrow costs tenths."""
-MARGIN = 0.15
-BLOCK = 8
+MARGIN = 0.03
+BLOCK, CUT_REACH = 8, 2
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,13 +47,20 @@ class Window:
         """Areas that lie outside are shifted in, and what still sticks out is cut. Also returns what was not cut."""
         if self.margin is None or (shown.min() >= -self.margin and shown.max() <= 1 + self.margin):
             return shown, None
-        edge, (height, width) = self.margin / 2, shown.shape[2:]
-        if not (height % BLOCK or width % BLOCK) and np.abs(halved(halved(halved(shown))) - 0.5).max() > 0.5 + edge:
+        height, width = shown.shape[2:]
+        if not (height % BLOCK or width % BLOCK) and np.abs(halved(halved(halved(shown))) - 0.5).max() > 0.5:
             medians = np.median(blocks(shown, BLOCK), axis=-1)
-            shifts = interpolated(medians - medians.clip(-edge, 1 + edge), np.arange(width), BLOCK, axis=3)
+            beyond = medians - medians.clip(0, 1)
+            shifts = interpolated(beyond + beyond.clip(-0.4, 0.4), np.arange(width), BLOCK, axis=3)
             shown = shown - interpolated(shifts, np.arange(height), BLOCK, axis=2)
         cut = shown.clip(-self.margin, 1 + self.margin)
-        return cut, cut == shown
+        # The flat top that cutting leaves misleads the network about its neighbours too.
+        return cut, ~grown((cut != shown).any(axis=1), CUT_REACH, 2 * CUT_REACH)[:, None]
+
+
+def fits_window(extent: Extent, sigma: float) -> bool:
+    """Whether the bulk of the picture fits in, with the noise still strong enough for FFDNet."""
+    return 1.3 * (extent.bulk[2] - extent.bulk[0]) * FAINTEST <= sigma
 
 
 def window_around(extent: Extent, sigma: float, clipped: tuple[bool, bool] = (False, False)) -> Window:
