@@ -10,7 +10,7 @@ from threading import Thread
 import pytest
 import safetensors.torch
 import torch
-from support import SMALL, small_network
+from support import SMALL, save_network, small_network
 
 from ffdenoise.checkpoints.store import load_network, read_torch_file
 from ffdenoise.cli import main
@@ -80,6 +80,15 @@ def test_a_broken_run_ends_as_a_whole_one(name, databases, vgg, tmp_path, monkey
     whole, parts = (read_torch_file(tmp_path / run / "ckpt.pth") for run in ("whole", "parts"))
     for key in ("state_dict", "extras"):
         torch.testing.assert_close(parts[key], whole[key], atol=0, rtol=0)
+
+
+def test_the_estimator_can_be_trained_alone(databases, vgg, tmp_path):
+    start = small_network("profiled", 3)
+    recipe = small("real", databases, vgg, steps=3, estimator_only=True)
+    train(replace(recipe, init_from=str(save_network(start, tmp_path / "start.pth"))), tmp_path / "run", device="cpu")
+    trained = load_network(tmp_path / "run/net.pth").state_dict()
+    changed = {name.split(".")[0] for name, tensor in start.state_dict().items() if not tensor.equal(trained[name])}
+    assert changed == {"estimator"}
 
 
 def test_the_papers_schedules_end_at_their_published_rates():

@@ -45,6 +45,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--milestone", nargs=2, type=int, help="after these epochs the rate is a tenth, then a thousandth")
     add("--lr", type=float, help="the learning rate at its highest")
     add("--weight_decay", type=float, help="decoupled weight decay")
+    add("--estimator_only", action="store_true", help="for the real models: train only their noise estimator")
     add("--float32", action="store_true", help="train without mixed precision")
     add("--no_orthog", action="store_true", help="leave out the SVD orthogonalisation")
     add("--orthog_every", type=int, help="steps between orthogonalisations")

@@ -1,7 +1,6 @@
 """Step 1: from a user's array to parts of one form, (frames, height, width, channels), each with one kind of noise."""
 
 import itertools
-import math
 from bisect import bisect_left
 from dataclasses import dataclass, replace
 from typing import Any
@@ -13,6 +12,7 @@ from ffdenoise.images.axes import checked_axes
 from ffdenoise.images.pixels import is_gray
 from ffdenoise.inference.channels import are_colours, is_mosaic
 from ffdenoise.inference.gaps import inside_borders
+from ffdenoise.noise.profile import CELL
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -146,8 +146,9 @@ def split_channels(whole: Part, layout: Layout, *, colour: bool | None) -> list[
 
 def split_pixels(part: Part) -> list[Part]:
     """Without constant borders, which leaves nothing of a constant image; and a Bayer mosaic as its four sub-images."""
-    part = part.cut(*inside_borders(part.values))
-    if not math.prod(part.values.shape):
+    sides, part = part.values.shape[1:3], part.cut(*inside_borders(part.values))
+    # What remains of a flat colour around a dot or a line is too thin to hold noise.
+    if any(left < min(side // 2, CELL) or not left for left, side in zip(part.values.shape[1:3], sides, strict=True)):
         return []
     if part.values.shape[3] == 1 and is_mosaic(part.values, part.gaps):
         return [part.cut(*phase) for phase in itertools.product([slice(0, None, 2), slice(1, None, 2)], repeat=2)]

@@ -79,12 +79,14 @@ class ProfiledObjective(nn.Module):
     A U-Net that was told the estimator's mistakes would learn to doubt its profile, and `strength` would do little.
     """
 
-    def __init__(self, network: ProfiledNet) -> None:
+    def __init__(self, network: ProfiledNet, *, estimator_only: bool) -> None:
         super().__init__()
-        self.network = network
+        self.network, self._estimator_only = network, estimator_only
+        network.remover.requires_grad_(not estimator_only)
 
     def forward(self, batch: ProfiledBatch) -> tuple[Tensor, Tensor]:
-        noise = self.network.remover(batch.noisy, batch.maps, batch.spectrum[..., None, None])
+        told = batch.maps, batch.spectrum[..., None, None]
+        noise = batch.noisy - batch.clean if self._estimator_only else self.network.remover(batch.noisy, *told)
         level = functional.interpolate(batch.maps[:, :1], scale_factor=2) / batch.weight.view(-1, 1, 1, 1)
         errors = _mean_square((batch.noisy - batch.clean - noise) / level)
         # The root gives a patch that is nearly solved more say than squares would, so that smooth areas end up clean.
@@ -164,7 +166,7 @@ def build_objective(network: Network, recipe: Recipe) -> nn.Module:
     if isinstance(network, BFFDNet):
         return EstimationObjective(network)
     if isinstance(network, ProfiledNet):
-        return ProfiledObjective(network)
+        return ProfiledObjective(network, estimator_only=recipe.estimator_only)
     if isinstance(network, LFDSR):
         return PyramidObjective(network, recipe.loss)
     adversary = Adversary(network.channels, recipe.critic_width, recipe.vgg) if recipe.adversarial else None

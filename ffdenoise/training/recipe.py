@@ -33,6 +33,8 @@ class Recipe:
     """For super-resolution: the factors, which take turns from step to step. `patch_size` is the enlarged side."""
     val_noise: float = 25
     loss: str = "reference"
+    estimator_only: bool = False
+    """For the `real` models: leave the U-Net as it is, which makes large patches affordable."""
     adversarial: bool = False
     """Add the perceptual and GAN losses."""
     vgg: str | None = None
@@ -85,6 +87,8 @@ class Recipe:
                 raise InputError(f"there is no {name} {getattr(self, name)!r}; choose from {', '.join(known)}")
         if (self.noise == "profiled") != (self.family == "profiled"):
             raise InputError("the real models, and no others, train with the noise model `profiled`")
+        if self.estimator_only and self.family != "profiled":
+            raise InputError("estimator_only is for the real models")
         if not 0 <= self.real_share < 1:
             raise InputError(f"real_share must be at least 0 and below 1, not {self.real_share}")
         if bool(self.scales) != (self.family == "lfdsr") or not set(self.scales) <= {2, 4}:
