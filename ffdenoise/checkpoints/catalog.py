@@ -75,7 +75,7 @@ def shipped_tensors(path: Path) -> dict[str, np.ndarray]:
 def fingerprint(model: Model, *, auto: tuple[str, ...] = AUTO) -> str:
     """A hash of all the weights that `model` may use: its own, or those that `auto` picks from, and the estimators'."""
     digest = hashlib.sha256()
-    names = [*(auto if model == "auto" else [model]), "real"]
+    names = [*(auto if model == "auto" else [model]), "real", "bffdnet"]
     for path in dict.fromkeys(locate(name, channels=channels) for name in names for channels in (1, 3)):
         digest.update(path.read_bytes())
     return digest.hexdigest()

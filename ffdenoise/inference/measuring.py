@@ -1,6 +1,6 @@
 """Step 2: the noise of a part, measured by the estimator or given, once for all its frames."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,8 +10,9 @@ from ffdenoise.inference.gaps import find_masks
 from ffdenoise.inference.layout import Part
 from ffdenoise.inference.sampling import Sample
 from ffdenoise.inference.tiling import Tile, as_planes, in_order
+from ffdenoise.inference.window import fits_window, window_around
 from ffdenoise.noise import profile as profiles
-from ffdenoise.noise.pooling import decided, pool
+from ffdenoise.noise.pooling import decided, fit, pool
 from ffdenoise.noise.profile import BANDS, CELL, Profile
 
 WHOLE_PIXELS, MOST_PIXELS = 520**2, 800**2
@@ -19,6 +20,15 @@ WHOLE_PIXELS, MOST_PIXELS = 520**2, 800**2
 CHUNK_ROWS = 256
 UNLIKE, ALIKE = 1.5, 1.2
 """Frames whose noise differs by more than the first factor are measured again, in groups within the second."""
+WHITE = 0.09
+"""The most by which a log spectrum that counts as white differs from zero at fine scales."""
+MOST_VARIATION = 1.3
+"""The range of the log level that FFDNet's window can hold."""
+SHARP = 0.07
+"""Photos are sharper than this under white noise. Where it varies, they must be up to twice as sharp, which a
+microscope's images are not."""
+UNIFORM = 0.1
+"""White noise whose log level varies less than this is taken to be the same everywhere."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -62,6 +72,15 @@ class Noise:
             return (level.transpose(0, 3, 1, 2) / self.extent.unit).astype(np.float32)
         level = (level[:, tile.rows, tile.columns].transpose(0, 3, 1, 2) / self.extent.unit).astype(np.float32)
         return as_planes(level, padded[2:], mirrors=mirrors)
+
+    @property
+    def suits_ffdnet(self) -> bool:
+        """White noise on a picture that is full of sharp detail is FFDNet's own case, where it is ahead of `real`."""
+        assert self.profile is not None
+        bands, (dim, _, bright) = self.profile.spectrum.reshape(-1, BANDS), self.extent.bulk
+        white = np.abs(bands[:, :6]).max() < WHITE and np.abs(bands[:, 6:]).max() < 2 * WHITE
+        sharp = self.sharpness > SHARP * (1 + self.by_tone) and bright - dim > self.usual
+        return bool(white) and sharp and self.by_tone < MOST_VARIATION and fits_window(self.extent, self.usual)
 
     @property
     def total(self) -> float:
@@ -127,7 +146,7 @@ def _sharpness(picture: np.ndarray, log_level: np.ndarray) -> float:
     return powers[0] / powers[1] if powers[1] > 0.3 else 0
 
 
-def _measure(part: Part, extent: Extent, estimator: Backend, frames: np.ndarray) -> Noise:
+def _measure(part: Part, extent: Extent, estimator: Backend, white: Backend | None, frames: np.ndarray) -> Noise:
     _, height, width, _ = part.values.shape
     pixels = np.clip(len(frames) * height * width / 10, WHOLE_PIXELS, MOST_PIXELS)
     sample = Sample.of(part.values.shape, frames, pixels).in_whole(CELL)
@@ -147,24 +166,50 @@ def _measure(part: Part, extent: Extent, estimator: Backend, frames: np.ndarray)
     )
     prefix = "estimator.pooling."
     tensors = {name.removeprefix(prefix): tensor for name, tensor in estimator.tensors.items()}
-    profile, guesses = pool(seen.reshape(1, seen.shape[1], -1).mT, cells, profiles.cell_places(rows, columns), tensors)
+    places = profiles.cell_places(rows, columns)
+    profile, guesses = pool(seen.reshape(1, seen.shape[1], -1).mT, cells, places, tensors)
     if profile.silent[0, 0] > 0:
         return Noise(frames=frames, extent=extent)
     profile = decided(profile)._replace(limits=np.array([extent.working_limits(part.values.dtype)], np.float32))
+    low, high = (bool(profile.clipped[0, 0]) and pile for pile in extent.piles)
+    noise = Noise(frames=frames, extent=extent, sharpness=_sharpness(picture, guesses[-1]), clipped=(low, high))
+    noise = _with_profile(noise, profile, cells, guesses[-1])
+    return _refined(noise, white, picture, cells, places) if white and noise.suits_ffdnet else noise
+
+
+def _with_profile(noise: Noise, profile: Profile, cells: profiles.Cells, fitted: np.ndarray) -> Noise:
     live = cells.live[0, 0] > 0
-    level = np.exp(guesses[-1][0][:, live].astype(float)) * extent.unit
+    level = np.exp(fitted[0][:, live].astype(float)) * noise.extent.unit
     toned = profiles.look_up(profile.by_tone, profiles.tone(cells.brightness, cells.darkest, cells.unit))[0][:, live]
-    return Noise(
-        frames=frames,
-        extent=extent,
+    return replace(
+        noise,
         profile=profile,
         typical=float(np.sqrt(np.mean(np.square(level / level.max())))) * float(level.max()),
         usual=float(np.median(level)),
         highest=float(level.max()),
-        sharpness=_sharpness(picture, guesses[-1]),
         by_tone=float(np.ptp(np.quantile(toned, [0.1, 0.9], axis=1), axis=0).mean()),
-        clipped=(bool(profile.clipped[0, 0]) and extent.piles[0], bool(profile.clipped[0, 0]) and extent.piles[1]),
     )
+
+
+def _refined(noise: Noise, white: Backend, picture: np.ndarray, cells: profiles.Cells, places: np.ndarray) -> Noise:
+    """BFFDNet's cells, weighted by their certainty, in place of the estimator's own."""
+    assert noise.profile is not None
+    window = window_around(noise.extent, noise.usual, noise.clipped).holding(noise.usual)
+    shown, whole = window.confined(window.show(picture, noise.extent))
+    seen = _look(white, shown).reshape(1, picture.shape[1] + 2, -1)
+    level = seen[:, :-2] + np.float32(np.log(window.width / noise.extent.unit))
+    weight = np.exp(-2 * seen[:, -2:-1].clip(-4, 2)) * cells.live
+    if whole is not None:
+        weight *= (profiles.cell_means(whole.astype(np.float32)) == 1) + np.float32(1e-6)
+    weight /= weight.sum()
+    position = profiles.tone(cells.brightness, cells.darkest, cells.unit)
+    by_tone, by_place, fitted = fit(level, weight, position, places, np.ones((1, 2, 1), np.float32))
+    mean = profiles.weighted_mean(fitted, weight)
+    if np.sqrt(profiles.weighted_mean(np.square(fitted - mean), weight).mean()) < UNIFORM:
+        mean = mean if np.ptp(mean) > UNIFORM else np.full_like(mean, mean.mean())
+        by_tone, by_place, fitted = 0 * by_tone + mean, 0 * by_place, 0 * fitted + mean
+    profile = noise.profile._replace(by_tone=by_tone, by_place=by_place.reshape(noise.profile.by_place.shape))
+    return replace(_with_profile(noise, profile, cells, fitted), by_tone=noise.by_tone)
 
 
 def _misfit(part: Part, noise: Noise, frame: int) -> float:
@@ -177,16 +222,19 @@ def _misfit(part: Part, noise: Noise, frame: int) -> float:
     return float(np.quantile(np.log(cells.roughness[:, 0][live]) - level[live], 0.25)) if live.any() else np.nan
 
 
-def measure_noise(part: Part, extent: Extent, estimator: Backend) -> list[Noise]:
-    """One profile for all frames, so that they do not flicker, unless some plainly have other noise than the rest."""
+def measure_noise(part: Part, extent: Extent, estimator: Backend, white: Backend | None) -> list[Noise]:
+    """One profile for all frames, so that they do not flicker, unless some plainly have other noise than the rest.
+
+    In FFDNet's own case the level is measured again by BFFDNet, `white`, which is the more exact there.
+    """
     frames = np.arange(len(part.values))
-    noise = _measure(part, extent, estimator, frames)
+    noise = _measure(part, extent, estimator, white, frames)
     if len(frames) == 1 or extent.sparse:
         return [noise]
     if noise.profile is None:
-        return [_measure(part, extent, estimator, frames[n : n + 1]) for n in frames]
+        return [_measure(part, extent, estimator, white, frames[n : n + 1]) for n in frames]
     misfits = np.array([_misfit(part, noise, frame) for frame in range(len(frames))])
     if not np.isfinite(misfits).any() or np.nanmax(misfits) - np.nanmin(misfits) < np.log(UNLIKE):
         return [noise]
     groups = np.nan_to_num(np.rint((misfits - np.nanmedian(misfits)) / np.log(ALIKE)))
-    return [_measure(part, extent, estimator, frames[groups == group]) for group in np.unique(groups)]
+    return [_measure(part, extent, estimator, white, frames[groups == group]) for group in np.unique(groups)]

@@ -14,17 +14,9 @@ from ffdenoise.inference.describing import describe
 from ffdenoise.inference.extent import Extent
 from ffdenoise.inference.layout import Part
 from ffdenoise.inference.measuring import Noise, given_noise, measure_noise
-from ffdenoise.inference.window import Window, fits_window, window_around
-from ffdenoise.noise.profile import BANDS
+from ffdenoise.inference.window import Window, window_around
 
 MOST_STRENGTH = 10
-WHITE = 0.09
-"""The most by which a log spectrum that counts as white differs from zero at fine scales."""
-MOST_VARIATION = 1.3
-"""The range of the log level that FFDNet's window can hold."""
-SHARP = 0.07
-"""Photos are sharper than this under white noise. Where it varies, they must be up to twice as sharp, which a
-microscope's images are not."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -108,7 +100,8 @@ def find_noise(part: Part, extent: Extent, request: Request) -> list[Noise]:
             for array in (part.values, part.gaps)
         )
         part = replace(part, values=values, gaps=gaps)  # type: ignore[arg-type]
-    return measure_noise(part, extent, estimator)
+    own = request.model != "auto" and request.backend(model, channels).signature.profiled
+    return measure_noise(part, extent, estimator, None if own else request.backend("bffdnet", channels))
 
 
 def choose_window(part: Part, noise: Noise, data_range: float | None, strength: float = 1) -> Window:
@@ -123,19 +116,9 @@ def choose_window(part: Part, noise: Noise, data_range: float | None, strength: 
     return window_around(noise.extent, noise.usual, noise.clipped).holding(highest)
 
 
-def _suits_ffdnet(noise: Noise) -> bool:
-    """White noise on a picture that is full of sharp detail is FFDNet's own case, where it is ahead of `real`."""
-    assert noise.profile is not None
-    bands = noise.profile.spectrum.reshape(-1, BANDS)
-    white = np.abs(bands[:, :6]).max() < WHITE and np.abs(bands[:, 6:]).max() < 2 * WHITE
-    dim, _, bright = noise.extent.bulk
-    sharp = noise.sharpness > SHARP * (1 + noise.by_tone) and bright - dim > noise.usual
-    return bool(white) and sharp and noise.by_tone < MOST_VARIATION and fits_window(noise.extent, noise.usual)
-
-
 def _plan(part: Part, noise: Noise, request: Request, *, bare: bool) -> Plan:
     channels, model = part.values.shape[3], request.chosen(told=part.sigma is not None)
-    if request.model == "auto" and part.sigma is None and _suits_ffdnet(noise):
+    if request.model == "auto" and part.sigma is None and noise.suits_ffdnet:
         model = "ffdnet"
     backend = request.backend(model, channels)
     chroma = request.strength if request.color_strength is None or channels == 1 else request.color_strength

@@ -87,7 +87,7 @@ def pool(seen: Array, cells: Cells, places: Array, tensors: Mapping[str, Array])
     summary = (hidden * _trust(read[..., -2:-1], live)).sum(axis=1)
     traits = _linear(tensors, "traits", _linear(tensors, "summary", summary).clip(0, None))
     gates = (1 + xp.tanh(traits[:, -2:, None])) / 2
-    by_tone, by_place, fitted = _fit(guesses[-1], weight.mT, position, places, gates)
+    by_tone, by_place, fitted = fit(guesses[-1], weight.mT, position, places, gates)
     scale = xp.log(cells.unit)
     profile = Profile(
         darkest=cells.darkest,
@@ -107,7 +107,7 @@ def decided(profile: Profile) -> Profile:
     return profile._replace(clipped=as_float(profile.clipped > 0, profile.clipped))
 
 
-def _fit(level: Array, weight: Array, position: Array, places: Array, gates: Array) -> tuple[Array, Array, Array]:
+def fit(level: Array, weight: Array, position: Array, places: Array, gates: Array) -> tuple[Array, Array, Array]:
     """Backfitting of a table and a surface. The gates close where the level does not vary with brightness or place."""
     at_knots = tents(position, TONE_KNOTS)
     mass = weight @ places + 1e-4
