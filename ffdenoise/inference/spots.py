@@ -50,4 +50,4 @@ def spare_spots(planes: np.ndarray, noise: np.ndarray, level: np.ndarray) -> Non
     heights = shares * lost / power**2
     frame, row, column, heights = (values[heights > 0, None, None] for values in (frame, row, column, heights))
     steps = np.arange(len(TAPS))
-    np.subtract.at(noise, (frame, 0, row + steps[:, None], column + steps), heights * np.outer(TAPS, TAPS))
+    np.subtract.at(noise[:, 0], (frame, row + steps[:, None], column + steps), heights * np.outer(TAPS, TAPS))
