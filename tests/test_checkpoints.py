@@ -85,10 +85,14 @@ def test_a_shipped_file_holds_its_recipe(name):
     training, preset = description["training"], PRESETS[name]
     recipe = training["recipe"]
     assert recipe["preset"] == name
-    # A file records its last stage. A later one starts from our own weights, with its own length and rate.
+    # A file records its last stage. A later one starts from our own weights, with its own sizes and rate.
     assert recipe["init_from"] in (None, name)
-    first = [] if recipe["init_from"] else ["lr", "network", *([] if recipe["minutes"] else ["steps"])]
-    for key in ("batch_size", "patch_size", "noise", "loss", "weight_decay", "family", *first):
+    first = (
+        []
+        if recipe["init_from"]
+        else ["lr", "batch_size", "patch_size", "network", *([] if recipe["minutes"] else ["steps"])]
+    )
+    for key in ("noise", "loss", "weight_decay", "family", *first):
         assert recipe[key] == getattr(preset, key)
     assert preset.network.items() <= description["config"].items()
     assert shipped_path(name).stat().st_size < 8e6

@@ -17,7 +17,7 @@ from dataset import prepare_data
 from ffdenoise.checkpoints.store import load_network
 from ffdenoise.cli import main
 from ffdenoise.errors import InputError
-from ffdenoise.images import read_image, write_image
+from ffdenoise.images import cast, read_image, write_image
 from ffdenoise.networks import FAMILIES
 from ffdenoise.noise.batches import mixed_noise
 from ffdenoise.training.engine import Engine, has_triton, uses_bfloat16
@@ -157,9 +157,13 @@ def test_minutes_bring_the_schedule_to_its_end(recipe, tmp_path):
 
 
 def test_fine_tuning_on_pairs_starts_from_the_checkpoint_and_learns_their_noise(image_folders, tmp_path):
+    stripes = np.resize([50.0, -50.0], 96)[:, None]
     for folder in image_folders:
         for path in folder.iterdir():
-            write_image(tmp_path / folder.name / path.name, read_image(path) // 2)
+            write_image(
+                tmp_path / folder.name / path.name,
+                cast(read_image(path) + stripes[: read_image(path).shape[1]], np.uint8),
+            )
     prepare_data(
         *image_folders, 16, 8, noisy_path=tmp_path / "train", val_noisy_path=tmp_path / "val", output_dir=tmp_path
     )
@@ -237,7 +241,7 @@ def test_fine_tuning_on_dim_16_bit_pairs_helps_as_much_as_validation_says(gray_p
     prepare_data(tmp_path / "clean", tmp_path / "clean", 32, 8, gray_mode=True, **folders)
     torch.manual_seed(0)
     start = save_network(FAMILIES[family](1, **SMALL[family]), tmp_path / "start.pth")
-    words = ["--data_dir", str(tmp_path), "--log_dir", str(tmp_path / "run"), "--steps", "80", "--lr", "3e-3"]
+    words = ["--data_dir", str(tmp_path), "--log_dir", str(tmp_path / "run"), "--steps", "200", "--lr", "8e-3"]
     assert main(["train", "--init_from", str(start), "--batch_size", "4", *words]) == 0
     result = ffdenoise.denoise(noisy, 30 if family == "fast" else None, model=tmp_path / "run/net.pth")
     assert psnr(result, clean, 65535) == pytest.approx(scores(tmp_path / "run")[-1], abs=0.1)
