@@ -3,6 +3,7 @@
 import cv2
 import numpy as np
 import pytest
+import skimage.data
 from support import psnr, with_noise
 
 from ffdenoise import denoise, estimate_noise, estimate_noise_map
@@ -69,6 +70,16 @@ def test_noise_shared_by_colours_or_neighbours_is_found_and_removed(photo, blur)
     assert ("grain" if blur else "alike in all colours") in result.summary
     assert psnr(result.image, photo) > psnr(noisy, photo) + 3
     assert estimate_noise(noisy) == pytest.approx(15, rel=0.2)
+
+
+@pytest.mark.parametrize(
+    "tint",
+    [[0.9], pytest.param([0.9, 0.75, 0.5], marks=pytest.mark.xfail(reason="a quarter of it is taken for grain"))],
+)
+def test_a_fine_texture_that_fills_the_picture_keeps_its_contrast(tint):
+    fine = cv2.resize(skimage.data.gravel(), (170, 170), interpolation=cv2.INTER_AREA)
+    gravel = (fine[..., None] * tint).astype(np.uint8)
+    assert denoise(gravel).std(axis=(0, 1)) == pytest.approx(gravel.std(axis=(0, 1)), rel=0.05)
 
 
 def test_a_clean_photo_is_left_nearly_alone(clean):

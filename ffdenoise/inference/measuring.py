@@ -22,11 +22,12 @@ UNLIKE, ALIKE = 1.5, 1.2
 """Frames whose noise differs by more than the first factor are measured again, in groups within the second."""
 WHITE = 0.09
 """The most by which a log spectrum that counts as white differs from zero at fine scales."""
-MOST_VARIATION = 1.3
+MOST_VARIATION = 0.9
 """The range of the log level that FFDNet's window can hold."""
 SHARP = 0.07
 """Photos are sharper than this under white noise. Where it varies, they must be up to twice as sharp, which a
 microscope's images are not."""
+AGREEMENT = 1.12
 UNIFORM = 0.1
 """White noise whose log level varies less than this is taken to be the same everywhere."""
 
@@ -174,7 +175,23 @@ def _measure(part: Part, extent: Extent, estimator: Backend, white: Backend | No
     low, high = (bool(profile.clipped[0, 0]) and pile for pile in extent.piles)
     noise = Noise(frames=frames, extent=extent, sharpness=_sharpness(picture, guesses[-1]), clipped=(low, high))
     noise = _with_profile(noise, profile, cells, guesses[-1])
-    return _refined(noise, white, picture, cells, places) if white and noise.suits_ffdnet else noise
+    if _may_be_texture(noise, cells):
+        return Noise(frames=frames, extent=extent)
+    if not (white and noise.suits_ffdnet):
+        return noise
+    # BFFDNet is the more exact of the two, but takes texture for noise where the noise is faint.
+    refined = _refined(noise, white, picture, cells, places)
+    return refined if refined.typical < AGREEMENT * noise.typical else noise
+
+
+def _may_be_texture(noise: Noise, cells: profiles.Cells) -> bool:
+    """Gravel or cloth that fills a picture looks like gray grain, and nothing else in it can tell them apart."""
+    assert noise.profile is not None
+    luma, *chroma = noise.profile.spectrum[0].reshape(-1, BANDS)
+    gray = chroma[0][0] < luma[0] - 1 if chroma else abs(luma[6::2].mean() - luma[7::2].mean()) < 3 * WHITE
+    gray_grain = gray and luma[1] < luma[0] - 3 * WHITE and not noise.extent.sparse
+    content = cells.brightness[0].mean(axis=0)[cells.live[0, 0] > 0].std() * noise.extent.unit
+    return bool(gray_grain and content < noise.usual * (1 if chroma else 0.7))
 
 
 def _with_profile(noise: Noise, profile: Profile, cells: profiles.Cells, fitted: np.ndarray) -> Noise:
