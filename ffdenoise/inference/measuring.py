@@ -28,6 +28,7 @@ SHARP = 0.07
 """Photos are sharper than this under white noise. Where it varies, they must be up to twice as sharp, which a
 microscope's images are not."""
 AGREEMENT = 1.12
+"""BFFDNet's level counts only if it is under this many times the estimator's."""
 UNIFORM = 0.1
 """White noise whose log level varies less than this is taken to be the same everywhere."""
 
@@ -153,11 +154,11 @@ def _measure(part: Part, extent: Extent, estimator: Backend, white: Backend | No
     sample = Sample.of(part.values.shape, frames, pixels).in_whole(CELL)
     picture, absent = (np.concatenate(list(array), axis=1)[None] for array in _sampled(part, extent, sample))
     # In a graphic nearly every cell touches a flat area, and the estimator needs those cells to tell what it is.
-    plain = profiles.measure_cells(picture)
-    usable = (profiles.cell_means(absent.astype(np.float32)) == 0).astype(np.float32)
-    cells = (
-        profiles.measure_cells(picture, usable) if (usable * plain.live).sum() / (plain.live.sum() + 1) > 0.5 else plain
-    )
+    cells = profiles.measure_cells(picture)
+    if absent.any():
+        usable = (profiles.cell_means(absent.astype(np.float32)) == 0).astype(np.float32)
+        if (usable * cells.live).sum() / (cells.live.sum() + 1) > 0.5:
+            cells = profiles.measure_cells(picture, usable)
     if not cells.live.any():
         return Noise(frames=frames, extent=extent)
     seen = _look(estimator, (picture - cells.darkest[..., None]) / cells.unit[..., None])
